@@ -1,0 +1,3 @@
+"""Box annotations to training targets for anchor-based detectors."""
+
+__version__ = "0.1.0"
