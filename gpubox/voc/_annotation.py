@@ -1,0 +1,188 @@
+"""One VOC annotation file."""
+
+import math
+import os
+import reprlib
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpubox.voc._classes import Classes, ClassMap, distinct
+from gpubox.voc._report import AnnotationError, AnnotationWarning, printable
+from gpubox.voc._xml import read_xml
+
+Element = dict[str, Any]
+Corners = tuple[float, float, float, float]
+
+_MAX_SIDE = 2**31 - 1
+_DIFFICULT = {
+    "0": False, "0.0": False, "false": False, "no": False, "": False, "unspecified": False,
+    "1": True, "1.0": True, "true": True, "yes": True,
+}  # fmt: skip
+
+
+class Annotation(NamedTuple):
+    """What a file says, unrepaired. The three lists have an entry for each object."""
+
+    filename: str  # empty if not given
+    width: int  # 0 if not given
+    height: int
+    names: list[str]
+    corners: list[Corners]
+    difficult: list[bool]
+
+
+def parse_voc_annotation(
+    xml_path: str | os.PathLike[str],
+    classes: Classes | None = None,
+    *,
+    origin: int = 1,
+    encoding: str | None = None,
+) -> dict[str, Any]:
+    """Read one Pascal VOC file as it is: nothing is clipped, and an unknown size is 0.
+
+    Args:
+        xml_path: The annotation file.
+        classes: A list of names, numbered from 1, or a mapping of name to id. The default is
+            `VOC_LABELS`. Objects of other classes are skipped with a warning.
+        origin: The coordinate of the first pixel, which is subtracted from every corner.
+        encoding: For files that are neither UTF-8 nor UTF-16, such as `"gbk"`.
+
+    Returns:
+        `{"image_path", "width", "height", "objects": [{"class_id", "bbox", "difficult"}]}`, where
+        `bbox` is `[x1, y1, x2, y2]` in pixels.
+
+    Raises:
+        AnnotationError: If the file is no valid VOC annotation.
+    """
+    check_reading_options(origin, encoding)
+    class_map = ClassMap(classes)
+    path = Path(xml_path)
+    shown_path = printable(str(path))
+    try:
+        annotation = read_annotation(path, encoding)
+    except AnnotationError as error:
+        raise AnnotationError(f"{shown_path}: {error}") from None
+
+    labels = [class_map.label(name) for name in annotation.names]
+    if unknown := distinct(name for name in annotation.names if not class_map.label(name)):
+        message = f"{shown_path}: skipped the objects of {unknown}, which are not in classes"
+        warnings.warn(message, AnnotationWarning, stacklevel=2)
+    objects = zip(labels, annotation.corners, annotation.difficult, strict=True)
+    return {
+        "image_path": annotation.filename or f"{path.stem}.jpg",
+        "width": annotation.width,
+        "height": annotation.height,
+        "objects": [
+            {"class_id": label, "bbox": [c - origin for c in corners], "difficult": int(difficult)}
+            for label, corners, difficult in objects
+            if label
+        ],
+    }
+
+
+def check_reading_options(origin: int, encoding: str | None) -> None:
+    """Refuse a wrong option once, before it is blamed on every file."""
+    if origin not in (0, 1):
+        raise ValueError(f"origin must be 0 or 1, got {origin!r}")
+    if encoding is not None:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise ValueError(f"unknown text encoding {encoding!r}") from None
+
+
+def read_annotation(path: Path, encoding: str | None) -> Annotation:
+    """Read a file. An `AnnotationError` names the cause and leaves the file to the caller."""
+    document = read_xml(path, encoding)
+    if "annotation" not in document:
+        raise AnnotationError(
+            f"the root element is <{next(iter(document))}>, but Pascal VOC has <annotation>"
+        )
+    root = _child(document, "annotation")
+    if root.get("objects"):
+        raise AnnotationError("has <objects>, but VOC has each <object> right under <annotation>")
+    size = _child(root, "size")
+    annotation = Annotation(
+        _text(root, "filename"), _side(size, "width"), _side(size, "height"), [], [], []
+    )
+    for number, element in enumerate(root.get("object", ()), 1):
+        try:
+            annotation.names.append(_name(element))
+            annotation.corners.append(_corners(element))
+            annotation.difficult.append(_difficult(element))
+        except AnnotationError as error:
+            raise AnnotationError(f"object {number}: {error}") from None
+    return annotation
+
+
+def _name(element: object) -> str:
+    if isinstance(element, dict) and (name := _text(element, "name")):
+        return name
+    raise AnnotationError("<name> is missing or empty")
+
+
+def _corners(element: Element) -> Corners:
+    box = _child(element, "bndbox")
+    if not box:
+        shapes = [tag for tag in ("polygon", "robndbox") if tag in element]
+        instead = f", only a <{shapes[0]}>; convert it to an upright box" if shapes else ""
+        raise AnnotationError(f"has no <bndbox>{instead}")
+    x1, y1 = _number(box, "xmin"), _number(box, "ymin")
+    x2, y2 = _number(box, "xmax"), _number(box, "ymax")
+    if x2 < x1 or y2 < y1:
+        axis, low, high = ("x", x1, x2) if x2 < x1 else ("y", y1, y2)
+        raise AnnotationError(
+            f"<{axis}max> {high:.10g} is less than <{axis}min> {low:.10g}; "
+            "the file may hold width and height in place of the far corner"
+        )
+    return x1, y1, x2, y2
+
+
+def _difficult(element: Element) -> bool:
+    text = _text(element, "difficult")
+    difficult = _DIFFICULT.get(text.lower())
+    if difficult is None:
+        raise AnnotationError(f"<difficult> is {reprlib.repr(text)}, expected 0 or 1")
+    return difficult
+
+
+def _side(size: Element, tag: str) -> int:
+    pixels = _number(size, tag) if size.get(tag) else 0
+    if not 0 <= pixels <= _MAX_SIDE:
+        raise AnnotationError(f"<{tag}> is {pixels:.10g}, which is no image size")
+    return round(pixels)
+
+
+def _number(element: Element, tag: str) -> float:
+    try:
+        number = float(element[tag])
+        if math.isfinite(number):
+            return number
+    except (KeyError, TypeError, ValueError):
+        pass
+    text = _text(element, tag)
+    problem = f"is {reprlib.repr(text)}, which is not a number" if text else "is missing or empty"
+    raise AnnotationError(f"<{tag}> {problem}")
+
+
+def _text(element: Element, tag: str) -> str:
+    value = element.get(tag) or ""
+    if not isinstance(value, str):
+        raise _misshapen(tag, value)
+    return value
+
+
+def _child(element: Element, tag: str) -> Element:
+    value = element.get(tag) or {}
+    if not isinstance(value, dict):
+        raise _misshapen(tag, value)
+    return value
+
+
+def _misshapen(tag: str, value: object) -> AnnotationError:
+    if isinstance(value, list):
+        return AnnotationError(f"<{tag}> appears {len(value)} times, expected once")
+    if isinstance(value, dict):
+        return AnnotationError(f"<{tag}> holds other tags, expected text")
+    return AnnotationError(f"<{tag}> holds the text {reprlib.repr(value)}, expected other tags")

@@ -1,0 +1,68 @@
+"""Class names and the labels they stand for."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+
+Classes = Mapping[str, int] | Iterable[str]
+
+_VOC_NAMES = (
+    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
+    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
+    "tvmonitor",
+)  # fmt: skip
+
+VOC_LABELS = {name: label for label, name in enumerate(_VOC_NAMES, 1)}
+"""The twenty Pascal VOC classes and their labels: aeroplane 1, person 15."""
+
+MAX_LABEL = 1_000_000
+
+
+def canonical(name: str) -> str:
+    """The form in which class names are compared."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """One spelling of each class among `names`, in alphabetical order."""
+    spellings = {canonical(name): name for name in sorted(names, reverse=True)}
+    return [spellings[key] for key in sorted(spellings)]
+
+
+class ClassMap:
+    """A user's `classes`, checked."""
+
+    def __init__(self, classes: Classes | None) -> None:
+        self._labels: dict[str, int] = {}
+        self._names: dict[int, str] = {}
+        for name, label in _numbered(VOC_LABELS if classes is None else classes):
+            if not isinstance(name, str) or not name.strip():
+                raise ValueError(f"classes must be names, but one is {name!r}")
+            if not isinstance(label, Integral) or not 1 <= int(label) <= MAX_LABEL:
+                raise ValueError(
+                    f"class {name!r} has the id {label!r}, but ids are whole numbers from 1 to "
+                    f"{MAX_LABEL:,} (0 is background)"
+                )
+            if self._labels.setdefault(canonical(name), int(label)) != label:
+                raise ValueError(f"class {name!r} is given twice (letter case does not count)")
+            self._names.setdefault(int(label), name.strip())
+
+    def label(self, name: str) -> int:
+        """The label of `name`, or 0 if it is none of the classes."""
+        return self._labels.get(canonical(name), 0)
+
+    def names(self) -> list[str]:
+        """The first name of each label from 1 up; empty for a label that has none."""
+        last = max(self._names, default=0)
+        return [self._names.get(label, "") for label in range(1, last + 1)]
+
+
+def _numbered(classes: Classes) -> Iterable[tuple[str, object]]:
+    if isinstance(classes, Mapping):
+        return classes.items()
+    # A set has another order in every process, and so would the labels.
+    if isinstance(classes, str | bytes | set | frozenset) or not isinstance(classes, Iterable):
+        raise TypeError(
+            f"classes must be a list of names or a mapping of name to id, got {classes!r}"
+        )
+    return ((name, label) for label, name in enumerate(classes, 1))
