@@ -1,0 +1,16 @@
+"""Host memory that every framework can adopt without a copy."""
+
+import math
+from ctypes import addressof, c_char
+from typing import Any
+
+import numpy as np
+
+ALIGNMENT = 64  # TensorFlow aborts on less; JAX copies.
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray[Any, Any]:
+    """`np.empty`, starting on a 64-byte boundary."""
+    raw = np.empty(math.prod(shape) + ALIGNMENT, dtype)
+    # The quickest way to an array's address: `raw.ctypes.data` takes four times as long.
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % ALIGNMENT)

@@ -1,0 +1,3 @@
+from ._library import Library
+
+LIBRARY = Library()

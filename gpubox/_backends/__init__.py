@@ -1,0 +1,52 @@
+"""Finding the backends that can run here. Each is imported when first asked for."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from .._arrays.gpu import INSTALL_HINT
+from .protocol import HostBackend
+
+_REMEDIES = {
+    "cuda": f"it needs an NVIDIA GPU and its driver; {INSTALL_HINT}",
+    "numba": "install it with `pip install numba`",
+    "numpy": "",
+}
+
+
+@cache
+def _load(name: str) -> tuple[Any, str | None]:
+    """A backend, or why there is none. Importing one raises if it cannot run."""
+    try:
+        return import_module(f".{name}", __package__), None
+    except Exception as error:  # A broken binary package can raise anything.
+        cause = str(error).strip().partition("\n")[0]
+        remedy = "" if INSTALL_HINT in cause else f"; {_REMEDIES[name]}"
+        return None, f"{type(error).__name__}: {cause}{remedy}"
+
+
+def named_backend(name: str) -> Any:
+    if not isinstance(name, str) or name not in _REMEDIES:
+        raise ValueError(f"backend must be None or one of {list(_REMEDIES)}, got {name!r}")
+    backend, problem = _load(name)
+    if problem:
+        raise RuntimeError(f"the {name} backend cannot run: {problem}")
+    return backend
+
+
+def fastest_host_backend() -> HostBackend:
+    return _load("numba")[0] or named_backend("numpy")
+
+
+def backend_problems() -> dict[str, str | None]:
+    """For each backend, why it cannot run here, or None if it can."""
+    return {name: _load(name)[1] for name in _REMEDIES}
+
+
+def available_backends() -> list[str]:
+    """The backends that can run here, fastest first.
+
+    >>> "numpy" in gpubox.available_backends()
+    True
+    """
+    return [name for name, problem in backend_problems().items() if problem is None]

@@ -1,0 +1,148 @@
+"""Changing the format, units or frame of boxes."""
+
+from typing import Any
+
+import numpy as np
+
+from . import _formulas as formulas
+from ._arithmetic import as_boxes, as_floats, broadcast_shape, coordinates, is_live, map_boxes
+from ._arrays import Array, library_of, to_numpy
+from ._formulas import Box
+from ._validate import height_and_width, number, one_of
+
+_TO_CORNERS = {
+    "xyxy": lambda x1, y1, x2, y2: (x1, y1, x2, y2),
+    "yxyx": lambda y1, x1, y2, x2: (x1, y1, x2, y2),
+    "xywh": lambda x, y, w, h: (x, y, x + w, y + h),
+    "cxcywh": lambda cx, cy, w, h: (cx - w * 0.5, cy - h * 0.5, cx + w * 0.5, cy + h * 0.5),
+}
+_FROM_CORNERS = {
+    "xyxy": _TO_CORNERS["xyxy"],
+    "yxyx": _TO_CORNERS["yxyx"],
+    "xywh": lambda x1, y1, x2, y2: (x1, y1, x2 - x1, y2 - y1),
+    "cxcywh": lambda x1, y1, x2, y2: ((x1 + x2) * 0.5, (y1 + y2) * 0.5, x2 - x1, y2 - y1),
+}
+
+
+def box_convert(boxes: Array, in_fmt: str, out_fmt: str) -> Array:
+    """(..., 4) boxes from one of "xyxy", "xywh", "cxcywh" and "yxyx" to another.
+
+    >>> gpubox.box_convert([10, 20, 30, 40], "xywh", "xyxy")
+    array([10., 20., 40., 60.], dtype=float32)
+    """
+    one_of(in_fmt, _TO_CORNERS, "in_fmt")
+    one_of(out_fmt, _FROM_CORNERS, "out_fmt")
+    if in_fmt == out_fmt:
+        in_fmt = out_fmt = "xyxy"  # A copy, without the rounding of a round trip.
+    return map_boxes(lambda _, box: _FROM_CORNERS[out_fmt](*_TO_CORNERS[in_fmt](*box)), boxes=boxes)
+
+
+def convert_bboxes_to_center_size(bboxes: Array) -> Array:
+    """(..., 4) corners as `cx, cy, w, h`. The encoders take corners and do this themselves.
+
+    >>> gpubox.convert_bboxes_to_center_size([0, 0, 10, 20])
+    array([ 5., 10., 10., 20.], dtype=float32)
+    """
+    return box_convert(bboxes, "xyxy", "cxcywh")
+
+
+def normalize_bboxes(bboxes: Array, image_shape: Any) -> Array:
+    """(..., 4) pixel boxes in 0..1. `image_shape` is (height, width) or (height, width, channels).
+
+    >>> gpubox.normalize_bboxes([50, 50, 100, 100], (100, 200))
+    array([0.25, 0.5 , 0.5 , 1.  ], dtype=float32)
+    """
+    parts = image_shape if isinstance(image_shape, list | tuple) else [image_shape]
+    if any(library_of(part).is_symbolic(part) for part in parts):
+        _, (bboxes, height, width) = as_floats(
+            bboxes=bboxes, height=image_shape[0], width=image_shape[1]
+        )
+    else:
+        height, width = height_and_width(image_shape)
+    return map_boxes(_normalize, height, width, bboxes=bboxes)
+
+
+def _normalize(_: Any, box: Box, height: Any, width: Any) -> Box:
+    return box[0] / width, box[1] / height, box[2] / width, box[3] / height
+
+
+def flip_boxes(boxes: Array, *, horizontal: Any = True, vertical: Any = False) -> Array:
+    """Boxes in 0..1 after their image is flipped. Padding stays as it is.
+
+    `horizontal` and `vertical` are bools, or for (B, G, 4) boxes (B,) arrays of them.
+
+    >>> gpubox.flip_boxes([0.0, 0.25, 0.25, 0.5])
+    array([0.75, 0.25, 1.  , 0.5 ])
+    """
+    xp, (boxes, horizontal, vertical) = as_floats(
+        boxes=boxes, horizontal=horizontal, vertical=vertical
+    )
+    horizontal, vertical = (
+        _per_image(flag[..., None], boxes, name)[..., 0] != 0
+        for name, flag in (("horizontal", horizontal), ("vertical", vertical))
+    )
+    return map_boxes(_flip, horizontal, vertical, boxes=boxes)
+
+
+def _flip(xp: Any, box: Box, horizontal: Any, vertical: Any) -> Box:
+    x1, y1, x2, y2 = box
+    real = ~formulas.is_padding(box)
+    across, down = horizontal & real, vertical & real
+    return (
+        xp.where(across, 1 - x2, x1),
+        xp.where(down, 1 - y2, y1),
+        xp.where(across, 1 - x1, x2),
+        xp.where(down, 1 - y1, y2),
+    )
+
+
+def crop_boxes(boxes: Array, window: Array, *, min_visible: float = 0.25) -> Array:
+    """Boxes in 0..1 after their image is cropped to `window`, and clipped to it.
+
+    A box with less than `min_visible` of its area left becomes a row of zeros, which is padding.
+    `window` is corners in the boxes' units: (4,), or (B, 4) for (B, G, 4) boxes. One that reaches
+    past the image zooms out.
+
+    >>> gpubox.crop_boxes([[0.25, 0.25, 0.75, 0.5], [0.6, 0, 1, 1]], [0, 0, 0.5, 1])
+    array([[0.5 , 0.25, 1.  , 0.5 ],
+           [0.  , 0.  , 0.  , 0.  ]])
+    """
+    min_visible = number(min_visible, "min_visible")
+    on_host = not is_live(window) and library_of(window).device(window) is None
+    if not hasattr(window, "shape"):
+        window = _stack_window(boxes, window)
+    _, (boxes, window) = as_boxes(boxes=boxes, window=window)
+    if on_host and not is_live(window):
+        corners = to_numpy(window)
+        if not np.all(formulas.is_real(coordinates(corners))):
+            raise ValueError(f"window must be corners x1 < x2 and y1 < y2, got {corners.tolist()}")
+    return map_boxes(_crop, min_visible, boxes=boxes, window=_per_image(window, boxes, "window"))
+
+
+def _stack_window(boxes: Array, window: Any) -> Array:
+    """A window given as Python numbers must not widen float32 boxes."""
+    narrow = not library_of(boxes).is_float64(boxes)
+    return np.asarray(window, np.float32 if narrow else np.float64)
+
+
+def _crop(xp: Any, box: Box, window: Box, min_visible: float) -> Box:
+    visible = formulas.iof(xp, box, window)
+    kept = (visible > 0) & (visible >= min_visible)
+    x1, y1, x2, y2 = formulas.clip(xp, box, window)
+    left, top, right, bottom = window
+    width, height = right - left, bottom - top
+    inside = (x1 - left) / width, (y1 - top) / height, (x2 - left) / width, (y2 - top) / height
+    return formulas.choose(xp, kept, inside, (0.0, 0.0, 0.0, 0.0))
+
+
+def _per_image(values: Array, boxes: Array, name: str) -> Array:
+    """(K,) values as they are, or (B, K) values as (B, 1, K), to go with (B, G, 4) boxes."""
+    if len(values.shape) == 1:
+        return values
+    if len(values.shape) != len(boxes.shape) - 1:
+        raise ValueError(
+            f"{name} must be one for all boxes, or one for each image of (B, G, 4) boxes; "
+            f"boxes has shape {tuple(boxes.shape)}"
+        )
+    broadcast_shape(**{name: values.shape[:-1], "the batch": boxes.shape[:-2]})
+    return values[..., None, :]

@@ -1,0 +1,178 @@
+"""The arithmetic of single boxes, written once for every array library.
+
+A box is a tuple of four coordinates. A coordinate may be an array of any library, or a scalar or
+a vector of lanes inside a Numba kernel; `xp` is the namespace that knows how to work on it.
+Numba compiles these very functions, so they keep to arithmetic, tuples and `xp` calls.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+Box = tuple[Any, Any, Any, Any]
+
+COORDINATE_LIMIT = np.float32(1e18)  # Areas and squared distances stay finite in float32.
+MAX_LOG_SCALE = math.log(62.5)
+
+# What `flags` can say of a box.
+NOT_FINITE = 1
+FLIPPED = 2
+BAD_LABEL = 4
+REAL = 8
+OVER_FOUR = 16
+OUTSIDE_UNIT = 32
+
+
+def area(box: Box) -> Any:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def overlap_sides(xp: Any, a: Box, b: Box) -> tuple[Any, Any]:
+    width = xp.minimum(a[2], b[2]) - xp.maximum(a[0], b[0])
+    height = xp.minimum(a[3], b[3]) - xp.maximum(a[1], b[1])
+    return xp.maximum(0.0, width), xp.maximum(0.0, height)
+
+
+def intersection(xp: Any, a: Box, b: Box) -> Any:
+    width, height = overlap_sides(xp, a, b)
+    return width * height
+
+
+def hull_sides(xp: Any, a: Box, b: Box) -> tuple[Any, Any]:
+    return (
+        xp.maximum(a[2], b[2]) - xp.minimum(a[0], b[0]),
+        xp.maximum(a[3], b[3]) - xp.minimum(a[1], b[1]),
+    )
+
+
+def share(xp: Any, part: Any, whole: Any) -> Any:
+    """`part / whole`, with a finite value and gradient where both are 0."""
+    return part / xp.where(whole <= 0.0, 1.0, whole)
+
+
+def iou(xp: Any, a: Box, b: Box) -> Any:
+    inter = intersection(xp, a, b)
+    return share(xp, inter, (area(a) + area(b)) - inter)
+
+
+def iof(xp: Any, a: Box, b: Box) -> Any:
+    return share(xp, intersection(xp, a, b), area(a))
+
+
+def giou(xp: Any, a: Box, b: Box) -> Any:
+    inter = intersection(xp, a, b)
+    union = (area(a) + area(b)) - inter
+    width, height = hull_sides(xp, a, b)
+    hull = width * height
+    return share(xp, inter, union) - share(xp, hull - union, hull)
+
+
+def centre_shift(a: Box, b: Box) -> tuple[Any, Any]:
+    # Subtracting before adding keeps the digits of small boxes far from the origin.
+    return ((a[0] - b[0]) + (a[2] - b[2])) * 0.5, ((a[1] - b[1]) + (a[3] - b[3])) * 0.5
+
+
+def diou(xp: Any, a: Box, b: Box) -> Any:
+    dx, dy = centre_shift(a, b)
+    width, height = hull_sides(xp, a, b)
+    return iou(xp, a, b) - share(xp, dx * dx + dy * dy, width * width + height * height)
+
+
+def aspect_angle(xp: Any, box: Box) -> Any:
+    width, height = box[2] - box[0], box[3] - box[1]
+    return xp.arctan2(width, xp.where((width == 0.0) & (height == 0.0), 1.0, height))
+
+
+def ciou_from_angles(xp: Any, a: Box, b: Box, angle_a: Any, angle_b: Any) -> Any:
+    mismatch = (angle_a - angle_b) * (angle_a - angle_b) * (4 / math.pi**2)
+    return diou(xp, a, b) - mismatch * share(xp, mismatch, (1.0 - iou(xp, a, b)) + mismatch)
+
+
+def ciou(xp: Any, a: Box, b: Box) -> Any:
+    return ciou_from_angles(xp, a, b, aspect_angle(xp, a), aspect_angle(xp, b))
+
+
+IOU_KINDS = {"iou": iou, "giou": giou, "diou": diou, "ciou": ciou, "iof": iof}
+
+
+def is_padding(box: Box) -> Any:
+    return (box[2] == box[0]) | (box[3] == box[1])
+
+
+def choose(xp: Any, condition: Any, a: Box, b: Box) -> Box:
+    return (
+        xp.where(condition, a[0], b[0]),
+        xp.where(condition, a[1], b[1]),
+        xp.where(condition, a[2], b[2]),
+        xp.where(condition, a[3], b[3]),
+    )
+
+
+def encode(xp: Any, box: Box, anchor: Box, variances: Box) -> Box:
+    """The offsets of a box that is not padding."""
+    width, height = anchor[2] - anchor[0], anchor[3] - anchor[1]
+    dx, dy = centre_shift(box, anchor)
+    return (
+        dx / width / variances[0],
+        dy / height / variances[1],
+        xp.log((box[2] - box[0]) / width) / variances[2],
+        xp.log((box[3] - box[1]) / height) / variances[3],
+    )
+
+
+def decode(xp: Any, offsets: Box, anchor: Box, variances: Box) -> Box:
+    width, height = anchor[2] - anchor[0], anchor[3] - anchor[1]
+    cx = anchor[0] + (offsets[0] * variances[0] + 0.5) * width
+    cy = anchor[1] + (offsets[1] * variances[1] + 0.5) * height
+    half_width = xp.exp(xp.minimum(MAX_LOG_SCALE, offsets[2] * variances[2])) * width * 0.5
+    half_height = xp.exp(xp.minimum(MAX_LOG_SCALE, offsets[3] * variances[3])) * height * 0.5
+    return cx - half_width, cy - half_height, cx + half_width, cy + half_height
+
+
+def clip(xp: Any, box: Box, window: Box) -> Box:
+    return (
+        xp.minimum(xp.maximum(window[0], box[0]), window[2]),
+        xp.minimum(xp.maximum(window[1], box[1]), window[3]),
+        xp.minimum(xp.maximum(window[0], box[2]), window[2]),
+        xp.minimum(xp.maximum(window[1], box[3]), window[3]),
+    )
+
+
+def is_finite(box: Box) -> Any:
+    return (
+        (abs(box[0]) <= COORDINATE_LIMIT)
+        & (abs(box[1]) <= COORDINATE_LIMIT)
+        & (abs(box[2]) <= COORDINATE_LIMIT)
+        & (abs(box[3]) <= COORDINATE_LIMIT)
+    )
+
+
+def is_real(box: Box) -> Any:
+    return is_finite(box) & (box[2] > box[0]) & (box[3] > box[1])
+
+
+def takes_part(box: Box, label: Any) -> Any:
+    """Whether assignment sees this row. Every other row is padding to it."""
+    return is_real(box) & (label >= 1)
+
+
+def flags(box: Box, label: Any) -> Any:
+    """The facts about a box that the input checks go by, as a bit set."""
+    x1, y1, x2, y2 = box
+    return (
+        NOT_FINITE * ~is_finite(box)
+        | FLIPPED * ((x2 < x1) | (y2 < y1))
+        | is_real(box)
+        * (
+            REAL
+            | BAD_LABEL * (label < 1)
+            | OVER_FOUR * ((x2 - x1 > 4) | (y2 - y1 > 4))
+            | OUTSIDE_UNIT * ((x1 < -0.5) | (y1 < -0.5) | (x2 > 1.5) | (y2 > 1.5))
+        )
+    )
+
+
+def negative_quota(positives: int, negatives: int, ratio: float, at_least: int) -> int:
+    """How many negatives mining keeps in a row."""
+    return int(min(max(ratio * positives + 1e-6, at_least), negatives))

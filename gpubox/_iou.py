@@ -1,0 +1,76 @@
+"""Overlap between boxes."""
+
+import math
+
+import numpy as np
+
+from ._arithmetic import as_boxes, broadcast_shape, coordinates, is_live
+from ._arrays import Array, get_array_module
+from ._backends import named_backend
+from ._formulas import IOU_KINDS
+from ._route import Route
+from ._validate import contiguous, one_of, require_indexable
+
+
+def box_iou(
+    a: Array, b: Array, *, kind: str = "iou", aligned: bool = False, backend: str | None = None
+) -> Array:
+    """The overlap of each of (..., N, 4) boxes with each of (..., M, 4), as (..., N, M).
+
+    Leading axes broadcast. The result is float64 if an input is, else float32, and is never NaN
+    for coordinates within 1e18. Gradients flow.
+
+    >>> gpubox.box_iou([[0, 0, 10, 10]], [[0, 0, 10, 5], [20, 20, 30, 30]])
+    array([[0.5, 0. ]], dtype=float32)
+
+    Args:
+        kind: "iou", "giou", "diou", "ciou", or "iof" (the intersection over the area of `a`).
+        aligned: Compare row i of `a` with row i of `b` alone, which gives (..., N).
+    """
+    one_of(kind, IOU_KINDS, "kind")
+    if aligned or is_live(a) or is_live(b):
+        if backend is not None:
+            named_backend(backend)
+        return _by_formula(a, b, kind, aligned)
+
+    route = Route(a, backend)
+    with route.scope():
+        a, b = (
+            x.reshape(0, 4) if x.shape == (0,) else x
+            for x in (route.take(a, "a"), route.take(b, "b"))
+        )
+        batch = _batch_shape(a.shape, b.shape)
+        shape = (*batch, a.shape[-2], b.shape[-2])
+        dtype = np.float64 if np.float64 in (a.dtype, b.dtype) else np.float32
+        if 0 in shape:
+            return route.give_empty(shape, dtype)
+        require_indexable(math.prod(batch) * max(shape[-2:]), "boxes")
+        pair = route.to_site(_flat_batch(a, batch, dtype), _flat_batch(b, batch, dtype))
+        return route.give(route.backend.iou(*pair, kind).reshape(shape))
+
+
+@np.errstate(all="ignore")
+def _by_formula(a: Array, b: Array, kind: str, aligned: bool) -> Array:
+    xp, (a, b) = as_boxes(a=a, b=b)
+    if aligned:
+        broadcast_shape(a=a.shape, b=b.shape)
+    else:
+        _batch_shape(tuple(a.shape), tuple(b.shape))
+        a, b = a[..., :, None, :], b[..., None, :, :]
+    return IOU_KINDS[kind](xp, coordinates(a), coordinates(b))
+
+
+def _batch_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
+    for name, shape in ("a", a), ("b", b):
+        if len(shape) < 2 or shape[-1] not in (4, None):
+            raise ValueError(f"{name} must have shape (..., N, 4), got {shape}")
+    if a[:-2] == b[:-2]:
+        return a[:-2]
+    return broadcast_shape(**{"a's batch": a[:-2], "b's batch": b[:-2]})
+
+
+def _flat_batch(boxes: Array, batch: tuple[int, ...], dtype: type) -> Array:
+    """As (B, N, 4), or as (1, N, 4) if one set of boxes serves the whole batch."""
+    if boxes.shape[:-2] != batch and math.prod(boxes.shape[:-2]) != 1:
+        boxes = get_array_module(boxes).broadcast_to(boxes, (*batch, *boxes.shape[-2:]))
+    return contiguous(boxes, dtype).reshape(-1, *boxes.shape[-2:])

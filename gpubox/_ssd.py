@@ -1,0 +1,38 @@
+"""SSD's encoding step as one call."""
+
+import numpy as np
+
+from ._arrays import Array, library_of
+from ._assign import Assigner
+
+
+def ssd_bboxes_encode(
+    gt_boxes: Array,
+    anchors: Array,
+    matching_threshold: float = 0.5,
+    *,
+    force: str | None = "bipartite",
+    backend: str | None = None,
+) -> tuple[Array, Array, Array]:
+    """Each anchor's `(class_labels, bbox_reg_targets, positive_mask)`, by the rules of `Assigner`.
+
+    `gt_boxes` is (G, 5) or (B, G, 5): corners, then the class id. The anchors are prepared anew on
+    every call, so a training loop is better served by one `Assigner`.
+
+    >>> anchors = [[0, 0, 10, 10], [10, 0, 20, 10]]
+    >>> labels, offsets, positive = gpubox.ssd_bboxes_encode([[11, 0, 20, 10, 15]], anchors)
+    >>> labels, positive
+    (array([ 0, 15], dtype=int32), array([False,  True]))
+    """
+    library = library_of(gt_boxes)
+    rows = gt_boxes if library.owns(gt_boxes) else library.unwrap(gt_boxes)
+    if isinstance(rows, np.ndarray) and rows.shape == (0,):
+        rows = rows.reshape(0, 5)
+    if len(rows.shape) not in (2, 3) or rows.shape[-1] not in (5, None):
+        raise ValueError(
+            "gt_boxes must have shape (G, 5) or (B, G, 5), corners and then the class id, "
+            f"got {tuple(rows.shape)}"
+        )
+    assign = Assigner(anchors, threshold=matching_threshold, force=force, backend=backend)
+    labels, offsets, _ = assign(rows[..., :4], rows[..., 4])
+    return labels, offsets, labels > 0

@@ -1,0 +1,1 @@
+"""Assignment and mining on tensors that are being traced."""

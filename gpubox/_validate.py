@@ -1,0 +1,110 @@
+"""Checks and casts of single arguments, shared by the public functions."""
+
+import math
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Array
+from ._formulas import Box
+
+INDEX_LIMIT = 2**31 - 2**20  # Kernels index an axis in int32, and may step a little past its end.
+
+
+def require_real(plain: Array, name: str) -> Array:
+    if plain.dtype.kind in "fiub":
+        return plain
+    if plain.dtype.name == "bfloat16":
+        return plain.astype(np.float32)
+    raise TypeError(f"{name} must hold real numbers, got dtype {plain.dtype}")
+
+
+def require_boxes(shape: tuple[Any, ...], name: str) -> None:
+    if not shape or shape[-1] not in (4, None):
+        raise ValueError(f"{name} must have 4 coordinates on its last axis, got shape {shape}")
+
+
+def require_indexable(count: int, what: str) -> None:
+    if count > INDEX_LIMIT:
+        raise ValueError(f"{count:,} {what} are too many: the limit is {INDEX_LIMIT:,}")
+
+
+def contiguous(plain: Array, dtype: Any) -> Array:
+    """`plain` in C order as `dtype`. A value that is too large for a float becomes infinite."""
+    if plain.dtype == dtype and plain.flags.c_contiguous and _is_aligned(plain):
+        return plain
+    with np.errstate(all="ignore"):
+        return plain.astype(dtype, order="C")
+
+
+def _is_aligned(plain: Array) -> bool:
+    # CUDA kernels load a box at a time, so a view must start on a box's boundary.
+    return plain.flags.aligned if type(plain) is np.ndarray else plain.data.ptr % 16 == 0
+
+
+def rankable(plain: Array) -> Array:
+    """Losses or scores as float32 if that keeps their order, else as float64."""
+    return contiguous(plain, np.float32 if np.can_cast(plain.dtype, np.float32) else np.float64)
+
+
+def number(value: Any, name: str, low: float = 0.0, high: float = 1.0) -> float:
+    """A finite number within `low..high`."""
+    if not hasattr(value, "__float__") or getattr(value, "shape", ()) != ():
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not (low <= float(value) <= high and math.isfinite(value)):
+        wanted = f"within {low:g}..{high:g}" if high < math.inf else f"finite and at least {low:g}"
+        raise ValueError(f"{name} must be {wanted}, got {value}")
+    return float(value)
+
+
+def whole_number(value: Any, name: str, low: int) -> int:
+    try:
+        whole = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {value!r}") from None
+    if whole < low:
+        raise ValueError(f"{name} must be at least {low}, got {whole}")
+    return whole
+
+
+def one_of(value: Any, choices: Collection[Any], name: str) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}, got {value!r}")
+
+
+def _numbers(values: Any, name: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, values))
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a sequence of numbers, got {values!r}") from None
+
+
+def check_variances(variances: Any) -> Box:
+    values = _numbers(variances, "variances")
+    if len(values) != 4:
+        raise ValueError(f"variances must be 4 numbers, got {len(values)}")
+    if not all(0 < value <= 1 for value in values):
+        raise ValueError(
+            f"variances must be above 0 and at most 1, got {values}. Weights such as "
+            "(10, 10, 5, 5) are their reciprocals: pass (0.1, 0.1, 0.2, 0.2)"
+        )
+    return values
+
+
+def height_and_width(image_shape: Any, name: str = "image_shape") -> tuple[float, float]:
+    values = _numbers(image_shape, name)
+    if len(values) not in (2, 3) or not all(0 < value < math.inf for value in values):
+        raise ValueError(
+            f"{name} must be (height, width) or (height, width, channels), all above 0, "
+            f"got {tuple(image_shape)}"
+        )
+    return values[0], values[1]
+
+
+def iou_above(threshold: Any) -> float:
+    """The float32 that a float32 IoU exceeds exactly when it exceeds `threshold` in float64."""
+    exact = number(threshold, "iou_threshold")
+    rounded = np.float32(exact)
+    return float(rounded if float(rounded) <= exact else np.nextafter(rounded, np.float32(0)))

@@ -1,0 +1,276 @@
+"""Anchors of well-known detectors, and the two builders behind them.
+
+Anchors are ordered by level (fine to coarse), row, column, then box within the cell. They are in
+0..1 unless `pixels=True`.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Array, aligned_empty
+from ._validate import height_and_width, number, one_of, require_indexable, whole_number
+
+__all__ = [
+    "Anchors",
+    "grid",
+    "retinanet",
+    "ssd",
+    "ssd300",
+    "ssd512",
+    "ssd_mobilenet300",
+    "ssdlite320",
+]
+
+Grid = int | Sequence[int]
+Step = float | Sequence[float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Anchors:
+    """A set of anchors and its layout. It goes wherever an array does."""
+
+    boxes: np.ndarray[Any, Any]
+    """(A, 4) float32 corners."""
+    grids: tuple[tuple[int, int], ...]
+    """Each level's (rows, columns)."""
+    per_cell: tuple[int, ...]
+    """Each level's number of anchors in a cell."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.boxes.shape
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.boxes[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.array(self.boxes, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        return f"Anchors({len(self)} boxes, grids={self.grids}, per_cell={self.per_cell})"
+
+
+def ssd(
+    image_shape: Sequence[int],
+    grids: Sequence[Grid],
+    sizes: Sequence[float],
+    ratios: Sequence[Any],
+    *,
+    steps: Sequence[Step] | None = None,
+    clip: bool = False,
+    pixels: bool = False,
+) -> Anchors:
+    """Anchors with the cells of the original SSD.
+
+    Level k has the squares of side `sizes[k]` and `sqrt(sizes[k] * sizes[k + 1])`, then for each
+    ratio a wide and a tall box with the first square's area.
+
+    >>> gpubox.anchors.ssd((192, 256), [(24, 32), (12, 16)], [20, 60, 120], [2, 3])
+    Anchors(5760 boxes, grids=((24, 32), (12, 16)), per_cell=(6, 6))
+
+    Args:
+        image_shape: The network's input, (height, width).
+        grids: Each level's (rows, columns), or one number for both.
+        sizes: In pixels, one more than there are levels.
+        ratios: One list for all levels, or a list for each.
+        steps: Each level's distance between cells in pixels, (y, x) or one number for both. By
+            default the cells span the image.
+        clip: Cap width and height at the image's, as torchvision does.
+    """
+    height, width = height_and_width(image_shape)
+    if len(sizes) != len(grids) + 1:
+        raise ValueError(
+            f"sizes must hold {len(grids) + 1} numbers, one more than grids, got {len(sizes)}"
+        )
+    ladder = pairwise(_positive(sizes, "sizes"))
+    cells = []
+    for (small, large), level_ratios in zip(ladder, _per_level(ratios, grids), strict=True):
+        sides = [(small, small), (math.sqrt(small * large),) * 2]
+        for root in np.sqrt(level_ratios):
+            sides += [(small * root, small / root), (small / root, small * root)]
+        cells.append(np.minimum(sides, (width, height)) if clip else np.array(sides))
+    return _tile((height, width), grids, cells, steps, 0.5, pixels, in_fractions=True)
+
+
+def grid(
+    image_shape: Sequence[int],
+    grids: Sequence[Grid],
+    sizes: Sequence[Any],
+    ratios: Sequence[Any] = (1,),
+    *,
+    steps: Sequence[Step] | None = None,
+    offset: float = 0.5,
+    whole_pixels: bool = False,
+    pixels: bool = False,
+) -> Anchors:
+    """Anchors with every size at every ratio in each cell. Ratio is the outer loop.
+
+    >>> gpubox.anchors.grid((192, 256), [(24, 32), (12, 16)], [(14, 20), (34, 44, 60)])
+    Anchors(2112 boxes, grids=((24, 32), (12, 16)), per_cell=(2, 3))
+
+    Args:
+        image_shape, grids, steps: As for `ssd`.
+        sizes: For each level, one size or several: the root of the area, in pixels.
+        ratios: Height over width. One list for all levels, or a list for each.
+        offset: Where in its cell an anchor is centred, from 0 to 1.
+        whole_pixels: Round half of each side to a whole pixel, as torchvision does.
+    """
+    if len(sizes) != len(grids):
+        raise ValueError(f"sizes must hold an entry for each of {len(grids)} grids, got {sizes}")
+    cells = []
+    for level_sizes, level_ratios in zip(sizes, _per_level(ratios, grids), strict=True):
+        sides = np.array(
+            [
+                (size / root, size * root)
+                for root in np.sqrt(level_ratios)
+                for size in _positive(level_sizes, "sizes")
+            ]
+        )
+        cells.append(2 * np.round(sides / 2) if whole_pixels else sides)
+    offset = number(offset, "offset")
+    return _tile(height_and_width(image_shape), grids, cells, steps, offset, pixels)
+
+
+def ssd300(sizes: str = "voc", *, pixels: bool = False) -> Anchors:
+    """SSD300's 8732 anchors, with the sizes of Caffe's "voc" or "coco" model, or "torchvision"'s.
+
+    >>> gpubox.anchors.ssd300(pixels=True)[0].round(3)
+    array([-11., -11.,  19.,  19.], dtype=float32)
+    """
+    coco = 21, 45, 99, 153, 207, 261, 315
+    ladders = {"voc": (30, 60, 111, 162, 213, 264, 315), "coco": coco, "torchvision": coco}
+    one_of(sizes, ladders, "sizes")
+    return ssd(
+        (300, 300),
+        (38, 19, 10, 5, 3, 1),
+        ladders[sizes],
+        [(2,), (2, 3), (2, 3), (2, 3), (2,), (2,)],
+        steps=(8, 16, 32, 64, 100, 300),
+        clip=sizes == "torchvision",
+        pixels=pixels,
+    )
+
+
+def ssd512(*, pixels: bool = False) -> Anchors:
+    """The 24,564 anchors of Caffe's SSD512."""
+    sizes = 35, 76, 153, 230, 307, 384, 460, 537
+    ratios = [(2,), (2, 3), (2, 3), (2, 3), (2, 3), (2,), (2,)]
+    return ssd((512, 512), (64, 32, 16, 8, 4, 2, 1), sizes, ratios, pixels=pixels)
+
+
+_MOBILE_SCALES = 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 1.0
+
+
+def ssdlite320(*, pixels: bool = False) -> Anchors:
+    """The 3234 anchors of torchvision's SSDlite."""
+    sizes = [320 * scale for scale in _MOBILE_SCALES]
+    return ssd((320, 320), (20, 10, 5, 3, 2, 1), sizes, (2, 3), clip=True, pixels=pixels)
+
+
+def ssd_mobilenet300(*, pixels: bool = False) -> Anchors:
+    """The 1917 anchors of the TensorFlow Object Detection API's SSD MobileNet."""
+    # Its cells follow neither builder's pattern. Each box is (scale, width over height).
+    levels = [[(0.1, 1.0), (0.2, 2), (0.2, 0.5)]] + [
+        [(scale, ratio) for ratio in (1, 2, 0.5, 3, 0.3333)] + [(math.sqrt(scale * larger), 1)]
+        for scale, larger in pairwise(_MOBILE_SCALES[1:])
+    ]
+    cells = [
+        np.array([(300 * scale * ratio**0.5, 300 * scale / ratio**0.5) for scale, ratio in level])
+        for level in levels
+    ]
+    return _tile((300, 300), (19, 10, 5, 3, 2, 1), cells, None, 0.5, pixels)
+
+
+def retinanet(image_shape: Sequence[int], *, pixels: bool = False) -> Anchors:
+    """The anchors of torchvision's RetinaNet for a (height, width) input.
+
+    >>> len(gpubox.anchors.retinanet((800, 1344)))
+    201600
+    """
+    height, width = height_and_width(image_shape)
+    grids = [(math.ceil(height / 2**level), math.ceil(width / 2**level)) for level in range(3, 8)]
+    return grid(
+        image_shape,
+        grids,
+        [[int(2 ** (octave + third / 3)) for third in range(3)] for octave in range(5, 10)],
+        (0.5, 1, 2),
+        steps=[(height // rows, width // columns) for rows, columns in grids],
+        offset=0,
+        whole_pixels=True,
+        pixels=pixels,
+    )
+
+
+def _positive(values: Any, name: str) -> Array:
+    array = np.atleast_1d(np.asarray(values, np.float64))
+    if array.ndim != 1 or not np.all((array > 0) & (array < np.inf)):
+        raise ValueError(f"{name} must be finite numbers above 0, got {values}")
+    return array
+
+
+def _per_level(ratios: Sequence[Any], grids: Sequence[Grid]) -> list[Array]:
+    if all(np.ndim(entry) == 0 for entry in ratios):
+        ratios = [ratios] * len(grids)
+    if len(ratios) != len(grids):
+        raise ValueError(f"ratios must be one list, or one for each of {len(grids)} grids")
+    return [_positive(entry, "ratios") for entry in ratios]
+
+
+def _y_and_x(value: Any, name: str) -> tuple[Any, Any]:
+    if np.shape(value) not in ((), (2,)):
+        raise ValueError(f"each of {name} must be one number or two, got {value}")
+    return (value, value) if np.ndim(value) == 0 else (value[0], value[1])
+
+
+def _tile(
+    image_shape: tuple[float, float],
+    grids: Sequence[Grid],
+    cells: Sequence[Array],
+    steps: Sequence[Step] | None,
+    offset: float,
+    pixels: bool,
+    in_fractions: bool = False,
+) -> Anchors:
+    """Repeat each level's (K, 2) widths and heights over its grid.
+
+    Small boxes tie across anchors, so one ulp changes matches. `in_fractions` computes in float32
+    fractions of the image, which gives the bits of torchvision's SSD.
+    """
+    shapes = tuple(
+        (whole_number(rows, "grids", 1), whole_number(columns, "grids", 1))
+        for rows, columns in (_y_and_x(entry, "grids") for entry in grids)
+    )
+    counts = [math.prod(shape) * len(cell) for shape, cell in zip(shapes, cells, strict=True)]
+    if not counts or not all(counts):
+        raise ValueError("anchors need at least one grid, and a size and a ratio for each")
+    require_indexable(sum(counts), "anchors")
+    if steps is None:
+        steps = [(image_shape[0] / rows, image_shape[1] / columns) for rows, columns in shapes]
+    if len(steps) != len(shapes):
+        raise ValueError(f"steps must hold an entry for each of {len(shapes)} grids, got {steps}")
+
+    boxes = aligned_empty((sum(counts), 4), np.float32)
+    levels = np.split(boxes, np.cumsum(counts)[:-1])
+    for level, shape, cell, step in zip(levels, shapes, cells, steps, strict=True):
+        strides = _positive(_y_and_x(step, "steps"), "steps")
+        # One row's x and one column's y, each with 0 in the other's place, add up to the level.
+        parts = [np.zeros((count, len(cell), 4), np.float32) for count in shape]
+        for part, axis, side, stride in zip(parts, (1, 0), image_shape, strides, strict=True):
+            places, halves = np.arange(len(part))[:, None] + offset, cell[:, axis] / 2
+            if in_fractions:
+                centres = places.astype("f4") / np.float32(side / stride)
+                halves, scale = (halves / side).astype("f4"), side if pixels else 1
+            else:
+                centres, scale = places * stride, 1 if pixels else 1 / side
+            part[..., axis] = (centres - halves) * scale
+            part[..., axis + 2] = (centres + halves) * scale
+        np.add(parts[0][:, None], parts[1], out=level.reshape(*shape, -1, 4))
+    return Anchors(boxes, shapes, tuple(len(cell) for cell in cells))

@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("GPUBOX_EXAMPLES", 60)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["numpy", "numba", "cuda"])
+def backend(request):
+    """Each backend's name in turn."""
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """A folder of public annotations, which are not part of the project."""
+    if "GPUBOX_DATA" not in os.environ:
+        pytest.skip("GPUBOX_DATA is not set")
+    return Path(os.environ["GPUBOX_DATA"])
