@@ -1,11 +1,11 @@
 """Pascal VOC annotations: one file, a whole dataset, and average precision."""
 
-from gpubox.voc._annotation import parse_voc_annotation
-from gpubox.voc._average_precision import AveragePrecision, average_precision
-from gpubox.voc._classes import VOC_LABELS
-from gpubox.voc._dataset import Dataset
-from gpubox.voc._load import load
-from gpubox.voc._report import AnnotationError, AnnotationWarning, Finding, Report
+from ._annotation import parse_voc_annotation
+from ._average_precision import AveragePrecision, average_precision
+from ._classes import VOC_LABELS
+from ._dataset import Dataset
+from ._load import load
+from ._report import AnnotationError, AnnotationWarning, Finding, Report
 
 __all__ = [
     "VOC_LABELS",

@@ -7,9 +7,9 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpubox.voc._classes import Classes, ClassMap, distinct
-from gpubox.voc._report import AnnotationError, AnnotationWarning, printable
-from gpubox.voc._xml import read_xml
+from ._classes import Classes, ClassMap, distinct
+from ._report import AnnotationError, AnnotationWarning, printable
+from ._xml import read_xml
 
 Element = dict[str, Any]
 Corners = tuple[float, float, float, float]

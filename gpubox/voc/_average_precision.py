@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubox import Detections, box_iou
-from gpubox._arrays import to_numpy
-from gpubox.voc._dataset import Dataset, Indices
+from .._arrays import to_numpy
+from .._detect import Detections
+from .._iou import box_iou
+from ._dataset import Dataset, Indices
 
 _Image = tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.intp]]  # boxes, scores, labels
 _NO_BOX = -1
@@ -121,7 +122,8 @@ def _match(
 ) -> tuple[NDArray[np.intp], NDArray[np.int32], NDArray[np.bool_]]:
     """Which true box each detection finds, and the label and difficult flag of each true box."""
     truth = data._objects
-    found, rows = [], []
+    found = []
+    rows: list[int] = []
     for (boxes, _, labels), image in zip(detected, images, strict=True):
         own = slice(truth.starts[image], truth.starts[image + 1])
         best = np.full(len(boxes), _NO_BOX)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubox._arrays import aligned_empty, to_numpy
-from gpubox.voc._layout import Layout, stem
-from gpubox.voc._report import Report, counted
+from .._arrays import aligned_empty, to_numpy
+from ._layout import Layout, stem
+from ._report import Report, counted
 
 Indices = Iterable[int]
 
@@ -86,9 +86,13 @@ class Dataset:
         return len(self.ids)
 
     def __repr__(self) -> str:
+        return f"<Dataset of {self.summary()}>"
+
+    def summary(self) -> str:
+        """The counts of images, boxes and classes, in words."""
         return (
-            f"<Dataset of {counted(len(self), 'image')}, "
-            f"{counted(self.box_count, 'box')}, {counted(len(self.class_names), 'class')}>"
+            f"{counted(len(self), 'image')}, {counted(self.box_count, 'box')}, "
+            f"{counted(len(self.class_names), 'class')}"
         )
 
     @property

@@ -4,7 +4,7 @@ import os
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from gpubox.voc._report import AnnotationError
+from ._report import AnnotationError
 
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _SPELLINGS = (*_IMAGE_SUFFIXES, *(suffix.upper() for suffix in _IMAGE_SUFFIXES))

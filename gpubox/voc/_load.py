@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubox.voc._classes import Classes, ClassMap, distinct
-from gpubox.voc._dataset import BoxTable, Dataset
-from gpubox.voc._report import AnnotationError, AnnotationWarning, Finding, Report
-from gpubox.voc._scan import Scan, scan_files
+from ._classes import Classes, ClassMap, distinct
+from ._dataset import BoxTable, Dataset
+from ._report import AnnotationError, AnnotationWarning, Finding, Report, counted
+from ._scan import Scan, scan_files
 
 DIFFICULT_MODES = ("keep", "drop", "ignore")
 ERROR_MODES = ("raise", "skip")
@@ -110,7 +110,7 @@ def build_dataset(scan: Scan, class_map: ClassMap, difficult: str) -> Dataset:
         difficult=located(kept & ~trained),
         sized_from_image=scan.sized_from_image,
         emptied=[
-            Finding(scan.files[image], None, f"had {scan.counts[image]}")
+            Finding(scan.files[image], None, f"had {counted(scan.counts[image], 'object')}")
             for image in np.setdiff1d(images, images[trained])
         ],
         starting_at_zero=int((known & ((written == 0) & (pixels < 0)).any(axis=1)).sum()),

@@ -98,5 +98,8 @@ class Report:
             )
         return "\n".join(lines) or "Nothing was repaired or left out"
 
+    def __bool__(self) -> bool:
+        return any(self.findings().values())
+
     def __repr__(self) -> str:
         return self.summary()

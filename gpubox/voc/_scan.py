@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from gpubox.voc._annotation import Annotation, check_reading_options, read_annotation
-from gpubox.voc._layout import Layout, locate
-from gpubox.voc._report import AnnotationError, Finding, counted
+from ._annotation import Annotation, check_reading_options, read_annotation
+from ._layout import Layout, locate
+from ._report import AnnotationError, Finding, counted
 
 Item = TypeVar("Item")
 

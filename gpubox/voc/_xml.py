@@ -6,7 +6,7 @@ from xml.parsers import expat
 
 import xmltodict
 
-from gpubox.voc._report import AnnotationError
+from ._report import AnnotationError
 
 MAX_BYTES = 16 * 2**20  # some 40,000 objects
 MAX_DEPTH = 500  # VOC needs 5
