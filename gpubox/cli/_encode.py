@@ -1,0 +1,98 @@
+"""`gpubox encode`."""
+
+import argparse
+import json
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import Assigner, voc
+from .._arrays import to_numpy
+from ..voc._load import ERROR_MODES
+from ..voc._report import counted
+from . import _options
+from ._files import check_output
+from ._npz import write_npz
+from ._terminal import say
+
+SUMMARY = "assign a whole dataset to anchors and write the targets to an .npz file"
+FORMAT_VERSION = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _options.add_dataset_arguments(parser)
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="OUT.npz", help="the file to write")
+    add(
+        "--on-error",
+        choices=ERROR_MODES,
+        default="raise",
+        help="stop if there are bad files, or skip them (default: raise)",
+    )
+    add("--backend", metavar="NAME", help="cuda, numba or numpy (default: the device's fastest)")
+    add("--device", metavar="NAME", help="a GPU, such as cuda or cuda:1 (default: the CPU)")
+    _options.add_reading_options(parser, default_classes="the twenty of Pascal VOC")
+    _options.add_matching_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    check_output(args.output, [".npz"])
+    assign = _options.make_assigner(args, backend=args.backend, device=args.device)
+    reading = {"split": args.split, "origin": args.origin, "difficult": args.difficult}
+    data = voc.load(
+        args.path,
+        args.classes,
+        encoding=args.encoding,
+        on_error=args.on_error,
+        progress=True,
+        **reading,
+    )
+
+    tally: Counter[str] = Counter()
+    header: dict[str, ArrayLike] = {
+        "image_ids": np.array(data.ids),
+        "class_names": np.array(data.class_names, str),
+        "anchors": to_numpy(assign.anchors),
+        "settings": json.dumps(_options.matching_settings(args) | reading),
+        "format_version": FORMAT_VERSION,
+    }
+    write_npz(args.output, _sparse_targets(data, assign, tally), header)
+
+    say(f"Read {data.summary()}")
+    if data.report:
+        say(data.report.summary())
+    say(
+        f"Matched {tally['matched']:,} of {counted(data.box_count, 'box')} to "
+        f"{counted(len(assign.anchors), 'anchor')} ({args.anchors}): "
+        f"{tally['positive']:,} positive, {tally['ignored']:,} ignored"
+    )
+    say(f"Wrote {args.output} ({args.output.stat().st_size / 1e6:,.1f} MB)")
+
+
+def _sparse_targets(
+    data: voc.Dataset, assign: Assigner, tally: Counter[str]
+) -> Iterator[dict[str, NDArray[Any]]]:
+    """Batch by batch, a row for each anchor that is not background. Adds counts to `tally`."""
+    for images in _options.batches(data, assign):
+        boxes, labels = data.batch(images)
+        targets = assign(boxes, labels, ignore_regions=data.ignore_regions(images))
+        # Rows are picked on the targets' own device, so that only they travel to the host.
+        rows = (targets.labels != 0).ravel().nonzero()[0]
+        image, anchor = np.divmod(to_numpy(rows), len(assign.anchors))
+        match = to_numpy(targets.matches.take(rows))
+
+        positive = match >= 0
+        matched = np.zeros(labels.shape, bool)
+        matched[image[positive], match[positive]] = True
+        tally.update(matched=matched.sum(), positive=positive.sum(), ignored=(~positive).sum())
+        yield {
+            "image": (images.start + image).astype(np.int32),
+            "anchor": anchor.astype(np.int32),
+            "label": to_numpy(targets.labels.take(rows)),
+            "match": match,
+            "offsets": to_numpy(targets.offsets.reshape(-1, 4).take(rows, axis=0)),
+        }
