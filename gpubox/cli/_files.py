@@ -25,11 +25,8 @@ def check_output(path: Path, suffixes: Sequence[str]) -> None:
 
 def protect_images(path: Path, data: Dataset) -> None:
     """Refuse to draw over one of the dataset's own images."""
-    if not path.exists():
-        return
-    folders = data._layout.image_folders
-    if any(folder.is_dir() and folder.samefile(path.resolve().parent) for folder in folders):
-        for index in range(len(data)):
+    for index, (image_id, filename) in enumerate(zip(data.ids, data._filenames, strict=True)):
+        if path.stem == image_id or path.stem in filename:
             with suppress(FileNotFoundError):
                 if data.image_path(index).samefile(path):
                     raise ValueError(f"the output {str(path)!r} is an image of the dataset")

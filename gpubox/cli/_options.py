@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import Assigner, anchors, normalize_bboxes
+from .._assign import _FORCES
 from ..voc import Dataset
 from ..voc._classes import ClassMap, distinct
 from ..voc._load import DIFFICULT_MODES, build_dataset
@@ -24,7 +25,7 @@ _PRESETS: dict[str, Callable[[], Any]] = {
     "ssd_mobilenet300": anchors.ssd_mobilenet300,
 }
 _PRESET_NAMES = ", ".join([*_PRESETS, "retinanet"])
-_FORCE_RULES = ("bipartite", "last", "first", "ties", "ties-last", "none")
+_FORCE_RULES = {rule or "none": rule for rule in _FORCES}
 _MAX_BATCH = 64
 _TARGETS_PER_BATCH = 2**19  # 12 MB of dense targets
 
@@ -112,7 +113,7 @@ def matching_settings(args: argparse.Namespace) -> dict[str, Any]:
         "threshold": args.threshold,
         "inclusive": args.inclusive,
         "ignore_from": args.ignore_from,
-        "force": None if args.force == "none" else args.force,
+        "force": _FORCE_RULES[args.force],
         "variances": args.variances,
     }
 

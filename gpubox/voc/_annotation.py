@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ._classes import Classes, ClassMap, distinct
+from ._classes import Classes, ClassMap
 from ._report import AnnotationError, AnnotationWarning, printable
 from ._xml import read_xml
 
@@ -65,7 +65,8 @@ def parse_voc_annotation(
         raise AnnotationError(f"{shown_path}: {error}") from None
 
     labels = [class_map.label(name) for name in annotation.names]
-    if unknown := distinct(name for name in annotation.names if not class_map.label(name)):
+    if 0 in labels:
+        unknown = class_map.unknown(annotation.names)
         message = f"{shown_path}: skipped the objects of {unknown}, which are not in classes"
         warnings.warn(message, AnnotationWarning, stacklevel=2)
     objects = zip(labels, annotation.corners, annotation.difficult, strict=True)

@@ -2,7 +2,8 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping
-from numbers import Integral
+
+import numpy as np
 
 Classes = Mapping[str, int] | Iterable[str]
 
@@ -38,7 +39,7 @@ class ClassMap:
         for name, label in _numbered(VOC_LABELS if classes is None else classes):
             if not isinstance(name, str) or not name.strip():
                 raise ValueError(f"classes must be names, but one is {name!r}")
-            if not isinstance(label, Integral) or not 1 <= int(label) <= MAX_LABEL:
+            if not isinstance(label, (int, np.integer)) or not 1 <= label <= MAX_LABEL:
                 raise ValueError(
                     f"class {name!r} has the id {label!r}, but ids are whole numbers from 1 to "
                     f"{MAX_LABEL:,} (0 is background)"
@@ -50,6 +51,10 @@ class ClassMap:
     def label(self, name: str) -> int:
         """The label of `name`, or 0 if it is none of the classes."""
         return self._labels.get(canonical(name), 0)
+
+    def unknown(self, names: Iterable[str]) -> list[str]:
+        """The distinct `names` that are none of the classes."""
+        return distinct(name for name in names if not self.label(name))
 
     def names(self) -> list[str]:
         """The first name of each label from 1 up; empty for a label that has none."""

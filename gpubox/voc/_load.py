@@ -58,7 +58,7 @@ def load(
     scan = scan_files(Path(path), split=split, origin=origin, encoding=encoding, progress=progress)
     if scan.bad_files and on_error == "raise":
         raise scan.bad_files_error("Mend them, or leave them out with on_error='skip'")
-    unknown = distinct(name for name in scan.names if not class_map.label(name))
+    unknown = class_map.unknown(scan.names)
     found = distinct(scan.names)
     if unknown and (classes is None or unknown == found):
         problem = "some are not Pascal VOC's" if classes is None else "none is among those given"
