@@ -244,5 +244,5 @@ def _match_rule(
         positive_from,
         positive_from if ignore_from is None else max(float(np.float32(ignore_from)), least),
         int(_FORCES[force]),
-        tuple(np.float32(variances).tolist()),
+        tuple(np.array(variances, np.float32).tolist()),
     )

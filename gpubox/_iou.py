@@ -45,8 +45,8 @@ def box_iou(
         if 0 in shape:
             return route.give_empty(shape, dtype)
         require_indexable(math.prod(batch) * max(shape[-2:]), "boxes")
-        pair = route.to_site(_flat_batch(a, batch, dtype), _flat_batch(b, batch, dtype))
-        return route.give(route.backend.iou(*pair, kind).reshape(shape))
+        a, b = route.to_site(_flat_batch(a, batch, dtype), _flat_batch(b, batch, dtype))
+        return route.give(route.backend.iou(a, b, kind).reshape(shape))
 
 
 @np.errstate(all="ignore")

@@ -52,10 +52,11 @@ def hard_negative_mining(
             return route.give_empty(shape, bool)
         length = shape[-1]
         require_indexable(length, "losses in a row")
-        rows = route.to_site(
+        losses, labels = route.to_site(
             rankable(losses).reshape(-1, length), _signed(labels).reshape(-1, length)
         )
-        return route.give(route.backend.mine(*rows, ratio, min(at_least, length)).reshape(shape))
+        keep = route.backend.mine(losses, labels, ratio, min(at_least, length))
+        return route.give(keep.reshape(shape))
 
 
 def _signed(labels: Array) -> Array:

@@ -35,7 +35,7 @@ def nms(
             return route.give_empty((0,), np.int64)
         boxes = contiguous(boxes, np.float32)
         ones = np.ones((1, len(boxes)), np.int32)
-        check_boxes(route.host_backend, *route.to_host(boxes[None]), ones, "boxes")
+        check_boxes(route.host_backend, route.to_host(boxes[None])[0], ones, "boxes")
 
         boxes, scores = route.to_site(boxes, rankable(scores))
         order = falling_order(scores)
@@ -46,7 +46,7 @@ def nms(
             by_class, starts = _group(route.to_site(contiguous(labels, labels.dtype))[0][order])
             keep = xp.empty(len(order), bool)
             keep[by_class] = route.backend.nms(boxes.take(order[by_class], 0), starts, threshold)
-        out = aligned_empty((np.count_nonzero(keep),), np.int64) if xp is np else None
+        out = aligned_empty((int(np.count_nonzero(keep)),), np.int64) if xp is np else None
         return route.give(order.compress(keep, out=out))
 
 

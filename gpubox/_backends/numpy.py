@@ -1,5 +1,6 @@
 """The definition of every operation, in plain NumPy and bounded memory."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ def _match(anchors: Array, boxes: Array, labels: Array, rule: MatchRule, matches
     """Write one image's ignore band, threshold matches and forced matches, each over the last."""
     best_iou, best_row = np.zeros(len(matches), np.float32), np.zeros_like(matches)
     claim_iou, claim_row = np.zeros_like(best_iou), np.full_like(matches, -1)
-    for row in np.flatnonzero(formulas.takes_part(boxes.T, labels)):
+    for row in np.flatnonzero(formulas.takes_part(boxes.T, labels)).tolist():
         overlap = formulas.iou(np, boxes[row], anchors)
         best_row[overlap > best_iou] = row
         np.maximum(best_iou, overlap, out=best_iou)
@@ -142,7 +143,7 @@ def mine(losses: Array, labels: Array, ratio: float, at_least: int) -> Array:
 @np.errstate(all="ignore")
 def nms(boxes: Array, starts: Array, iou_above: float) -> Array:
     keep = np.zeros(len(boxes), bool)
-    for start, stop in zip(starts[:-1], starts[1:], strict=True):
+    for start, stop in pairwise(starts):
         rows, columns = np.arange(start, stop), boxes[start:stop].T
         while len(rows):
             keep[rows[0]] = True

@@ -1,0 +1,11 @@
+"""Compiled CPU kernels: sixteen lanes at a time, free of the GIL, threaded on large work."""
+
+from ._assign import assign
+from ._detect import detect
+from ._facts import find_stranded, flag_boxes
+from ._iou import iou
+from ._mine import mine
+from ._nms import nms
+from ._tiles import Plan as prepare
+
+__all__ = ["assign", "detect", "find_stranded", "flag_boxes", "iou", "mine", "nms", "prepare"]

@@ -1,0 +1,153 @@
+"""Moving lanes between registers and C-contiguous arrays.
+
+An index is an integer or a tuple, and names the first of sixteen elements along the last axis.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from . import lanes
+from ._compile import inline
+from .lanes import WIDTH, Lanes, call_llvm, pack, spread
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def _locate(context: Any, builder: Any, signature: Any, args: Any, span: int) -> tuple[Any, Any]:
+    """Emit the indexed element's address as a vector's, and how many elements are left from it."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, args[0])
+    if isinstance(index_type, types.BaseTuple):
+        parts = zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True)
+    else:
+        parts = zip([args[1]], [index_type], strict=True)
+    index = [context.cast(builder, value, given, types.intp) for value, given in parts]
+
+    def address(index: list[Any]) -> Any:
+        return cgutils.get_item_pointer(
+            context, builder, array_type, array, index, boundscheck=bool(config.BOUNDSCHECK)
+        )
+
+    address([*index[:-1], builder.add(index[-1], _INT64(span - 1))])  # For the bounds check alone.
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), WIDTH)
+    left = builder.sub(cgutils.unpack_tuple(builder, array.shape)[-1], index[-1])
+    return builder.bitcast(address(index), vector.as_pointer()), left
+
+
+def _lowest_lanes(builder: Any, count: Any) -> Any:
+    mask = builder.sub(builder.shl(_INT64(1), count), _INT64(1))
+    return builder.bitcast(
+        builder.trunc(mask, ir.IntType(WIDTH)), ir.VectorType(ir.IntType(1), WIDTH)
+    )
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """Sixteen elements, which must all exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_locate(context, builder, signature, args, WIDTH)[0], align=1)
+
+    return Lanes(array.dtype)(array, index), emit
+
+
+@intrinsic
+def load_or(_: Any, array: Any, index: Any, fill: Any) -> Any:
+    """Sixteen elements, with `fill` for those past the end."""
+    result = Lanes(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, left = _locate(context, builder, signature, args, 1)
+        vector = address.type.pointee
+        slot = cgutils.alloca_once(builder, vector)
+        with builder.if_else(builder.icmp_signed(">=", left, _INT64(WIDTH)), likely=True) as (
+            whole,
+            tail,
+        ):
+            with whole:
+                builder.store(builder.load(address, align=1), slot)
+            with tail:
+                rest = _lowest_lanes(builder, left), spread(context, builder, args[2], fill, result)
+                builder.store(
+                    call_llvm(
+                        builder, "masked.load.{}.p0", vector, vector, address, _INT32(1), *rest
+                    ),
+                    slot,
+                )
+        return builder.load(slot)
+
+    return result(array, index, fill), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, values: Any) -> Any:
+    """Write the lanes that fall inside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, left = _locate(context, builder, signature, args, 1)
+        vector = address.type.pointee
+        data = builder.zext(args[2], vector) if values == lanes.MASK else args[2]
+        with builder.if_else(builder.icmp_signed(">=", left, _INT64(WIDTH)), likely=True) as (
+            whole,
+            tail,
+        ):
+            with whole:
+                builder.store(data, address, align=1)
+            with tail:
+                rest = address, _INT32(1), _lowest_lanes(builder, left)
+                call_llvm(builder, "masked.store.{}.p0", vector, ir.VoidType(), data, *rest)
+
+    return types.none(array, index, values), emit
+
+
+@intrinsic
+def store_selected(_: Any, array: Any, index: Any, values: Any, mask: Any) -> Any:
+    """Write the masked lanes side by side. The rest of sixteen elements may be overwritten."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, _ = _locate(context, builder, signature, args, WIDTH)
+        vector = address.type.pointee
+        data, selected = args[2:]
+        if "+avx512f" in context.codegen().magic_tuple()[2] and values.dtype.bitwidth == 32:
+            # Compacting in a register needs no branch, and straight to memory is slow on Zen 4.
+            name = "x86.avx512.mask.compress.{}"
+            builder.store(
+                call_llvm(builder, name, vector, vector, data, data, selected), address, 1
+            )
+            return
+        with builder.if_then(builder.icmp_unsigned("!=", pack(builder, selected), _INT64(0))):
+            name = "masked.compressstore.{}"
+            call_llvm(builder, name, vector, ir.VoidType(), data, address, selected)
+
+    return types.none(array, index, values, mask), emit
+
+
+@inline
+def load_boxes(columns: Any, start: int) -> Any:
+    """Sixteen boxes of an array whose first four rows are x1, y1, x2 and y2."""
+    return (
+        load(columns, (0, start)),
+        load(columns, (1, start)),
+        load(columns, (2, start)),
+        load(columns, (3, start)),
+    )
+
+
+@inline
+def box_at(boxes: Any, row: int) -> Any:
+    return boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
+
+
+@inline
+def in_every_lane(box: Any) -> Any:
+    return lanes.full(box[0]), lanes.full(box[1]), lanes.full(box[2]), lanes.full(box[3])
+
+
+@inline
+def round_up(count: int) -> int:
+    """To a whole number of vectors."""
+    return -(-count // WIDTH) * WIDTH

@@ -1,0 +1,49 @@
+"""Finding where the top k of some integer keys end, without sorting them."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Array
+from . import lanes
+from ._compile import helper, inline
+from ._memory import load, store
+from .lanes import WIDTH
+
+
+@inline
+def rank_keys(values: Any) -> Any:
+    """`gpubox._ranking.rank_keys` for lanes."""
+    pattern = lanes.as_integers(values)
+    greatest = np.iinfo(type(lanes.first(pattern))).max
+    magnitude = pattern & greatest
+    return lanes.where(values >= 0, magnitude, lanes.where(values < 0, 0 - magnitude, greatest))
+
+
+@helper
+def find_cut(keys: Array, count: int, k: int) -> tuple[Any, int]:
+    """A cut such that the top `k` of `keys[:count]` are those above it and some that equal it.
+
+    Gives the cut and the number of those equals. `keys` needs sixteen spare elements.
+    """
+    store(keys, count, lanes.full(keys[0]))
+    least = most = load(keys, 0)
+    for start in range(WIDTH, count, WIDTH):
+        least = lanes.minimum(least, load(keys, start))
+        most = lanes.maximum(most, load(keys, start))
+    low, high = np.int64(lanes.smallest(least)), np.int64(lanes.largest(most))
+    store(keys, count, lanes.full(lanes.smallest(least)))
+
+    above_high = 0
+    while low < high:  # Bisection has no branch to mispredict, and no bad input.
+        middle = (low & high) + ((low ^ high) >> 1)
+        above = 0
+        for start in range(0, count, WIDTH):
+            above += lanes.count(load(keys, start) > middle)
+        if above == k:
+            return middle, 0
+        if above > k:
+            low = middle + 1
+        else:
+            high, above_high = middle, above
+    return high, k - above_high
