@@ -1,11 +1,12 @@
 """Running a formula over arrays of boxes in the caller's own library, so that gradients flow."""
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import Array, Library, library_of
+from ._arrays import PLAIN, Array, Library, library_of
 from ._formulas import Box
 from ._validate import require_boxes, require_real
 
@@ -16,22 +17,52 @@ def is_live(x: Array) -> bool:
     return library.is_symbolic(x) or library.records_gradient(x)
 
 
-def as_floats(**operands: Array) -> tuple[Any, list[Array]]:
-    """A namespace, and the operands as its arrays of one float dtype on one device.
+class Workspace(NamedTuple):
+    """Where a formula runs."""
 
-    The first operand's library is used, unless that would cut another's gradient.
+    xp: Any
+    give: Callable[[Array], Array]
+    """Turns a result into the caller's kind of array."""
+
+
+def as_floats(**operands: Array) -> tuple[Workspace, list[Array]]:
+    """A workspace, and the operands as its arrays of one float dtype on one device.
+
+    Results go to the first operand's library, unless that would cut another's gradient. With no
+    gradient to carry, host tensors are worked on as NumPy views, which is quicker.
     """
-    lead = next(filter(is_live, operands.values()), next(iter(operands.values())))
-    library = library_of(lead)
-    arrays = [_admit(library, x, name) for name, x in operands.items()]
+    given = [stack_tensors(x, name) for name, x in operands.items()]
+    live = [x for x in given if is_live(x)]
+    lead = (live or given)[0]
+    home = library_of(lead)
+    library = PLAIN if not live and home.is_on_host(lead) else home
+    arrays = [admit(library, x, name) for name, x in zip(operands, given, strict=True)]
     wide = any(
-        library_of(x) is library and library.is_float64(array)
-        for x, array in zip(operands.values(), arrays, strict=True)
+        library_of(x) is home and library.is_float64(array)
+        for x, array in zip(given, arrays, strict=True)
     )
-    return library.namespace(lead), [library.to_float(array, lead, wide) for array in arrays]
+    like = arrays[0] if library is PLAIN else lead
+    space = Workspace(library.namespace(like), PLAIN.wrap if library is home else home.wrap)
+    return space, [library.to_float(array, like, wide) for array in arrays]
 
 
-def _admit(library: Library, x: Array, name: str) -> Array:
+def stack_tensors(x: Any, name: str) -> Array:
+    """A list with tensors in it as one tensor. NumPy would read it, but cut their gradients."""
+    if not isinstance(x, list | tuple) or all(type(item) in (int, float) for item in x):
+        return x
+    items = {f"{name}[{index}]": stack_tensors(item, name) for index, item in enumerate(x)}
+    tensors = {key: item for key, item in items.items() if library_of(item) is not PLAIN}
+    if not tensors:
+        return x
+    order = tensors | items  # A tensor leads.
+    space, arrays = as_floats(**order)
+    by_name = dict(zip(order, arrays, strict=True))
+    stack = np.stack if isinstance(arrays[0], np.ndarray) else space.xp.stack
+    return space.give(stack([by_name[key] for key in items], 0))
+
+
+def admit(library: Library, x: Array, name: str) -> Array:
+    """An argument as real numbers: `library`'s own array, or else a plain one."""
     if library.owns(x):
         if "complex" in str(x.dtype) or "string" in str(x.dtype):
             raise TypeError(f"{name} must hold real numbers, got dtype {x.dtype}")
@@ -41,14 +72,19 @@ def _admit(library: Library, x: Array, name: str) -> Array:
     return require_real(library_of(x).unwrap(x), name)
 
 
-def as_boxes(**operands: Array) -> tuple[Any, list[Array]]:
+def as_boxes(**operands: Array) -> tuple[Workspace, list[Array]]:
     """`as_floats` for (..., 4) arrays. An empty list is no boxes."""
-    xp, arrays = as_floats(**operands)
+    space, arrays = as_floats(**operands)
     for index, name in enumerate(operands):
         if isinstance(arrays[index], np.ndarray) and arrays[index].shape == (0,):
             arrays[index] = arrays[index].reshape(0, 4)
         require_boxes(tuple(arrays[index].shape), name)
-    return xp, arrays
+    return space, arrays
+
+
+def quietly(array: Array) -> AbstractContextManager[Any]:
+    """Silences NumPy's warnings about padding and overflow, if `array` is NumPy's."""
+    return np.errstate(all="ignore") if type(array) is np.ndarray else nullcontext()
 
 
 def broadcast_shape(**shapes: tuple[Any, ...]) -> tuple[int, ...]:
@@ -62,13 +98,14 @@ def broadcast_shape(**shapes: tuple[Any, ...]) -> tuple[int, ...]:
 
 
 def coordinates(boxes: Array) -> Box:
-    return boxes[..., 0], boxes[..., 1], boxes[..., 2], boxes[..., 3]
+    return library_of(boxes).coordinates(boxes)
 
 
 def map_boxes(formula: Callable[..., Box], *constants: Any, **operands: Array) -> Array:
     """`formula(xp, *operands, *constants)` for each row of (..., 4) operands, which broadcast."""
-    with np.errstate(all="ignore"):
-        xp, arrays = as_boxes(**operands)
-        if len(arrays) > 1:
-            broadcast_shape(**{name: x.shape for name, x in zip(operands, arrays, strict=True)})
-        return xp.stack(formula(xp, *map(coordinates, arrays), *constants), -1)
+    space, arrays = as_boxes(**operands)
+    if len(arrays) > 1:
+        broadcast_shape(**{name: x.shape for name, x in zip(operands, arrays, strict=True)})
+    with quietly(arrays[0]):
+        parts = formula(space.xp, *map(coordinates, arrays), *constants)
+    return space.give(space.xp.stack(parts, -1))

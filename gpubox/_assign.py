@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _symbolic
-from ._arrays import Array, aligned_empty, library_of, to_numpy
+from ._arrays import Array, aligned_empty, library_of, no_autograph, no_compilers, to_numpy
 from ._backends import named_backend
 from ._backends.protocol import Backend, Force, MatchRule
 from ._batch import gather_boxes, gather_labels, gather_regions, leading_array
@@ -73,6 +73,9 @@ class Assigner:
     backend: str | None
     check: bool
 
+    autograph_info__ = None  # What `no_autograph` sets, for an object that is called.
+
+    @no_compilers
     def __init__(
         self,
         anchors: Array,
@@ -122,6 +125,7 @@ class Assigner:
         anchors.flags.writeable = False
         return anchors
 
+    @no_compilers
     def __call__(self, boxes: Any, labels: Any = None, *, ignore_regions: Any = None) -> Targets:
         """The targets of one image or a batch, in the library of `boxes`.
 
@@ -135,7 +139,7 @@ class Assigner:
         data = leading_array(boxes)
         if library_of(data).is_symbolic(data):
             return Targets(
-                *_symbolic.assign(self, len(self.anchors), boxes, labels, ignore_regions)
+                *_symbolic.assign(self, len(self.anchors), data, boxes, labels, ignore_regions)
             )
 
         route = Route(data, self.backend, self._device)
@@ -158,6 +162,7 @@ class Assigner:
                 found = found[0][0], found[1][0], found[2][0]
             return Targets._make(map(route.give, found))
 
+    @no_autograph
     def decode(self, offsets: Array) -> Array:
         """Corners from (..., A, 4) offsets: the inverse of the encoding. Gradients flow."""
         shape = tuple(getattr(offsets, "shape", None) or np.shape(offsets))
@@ -165,6 +170,7 @@ class Assigner:
             raise ValueError(f"offsets must have shape (..., {len(self.anchors)}, 4), got {shape}")
         return decode_boxes(offsets, self.anchors, self.variances)
 
+    @no_compilers
     def detect(
         self,
         offsets: Array,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, get_array_module, gpu
+from ._arrays import Array, get_array_module, gpu, library_of
 from ._route import Route
 from ._validate import contiguous, require_indexable
 
@@ -30,6 +30,7 @@ def leading_array(boxes: Any) -> Array:
 
 def gather_boxes(route: Route, boxes: Any, name: str) -> tuple[Array, list[int] | None]:
     """Float32 (G, 4) or (B, G, 4) boxes, and each image's count if they came as a list."""
+    boxes = library_of(boxes).as_list(boxes)
     if not is_ragged(boxes):
         return contiguous(_take_boxes(route, boxes, name), np.float32), None
     images = [_take_boxes(route, item, f"{name}[{i}]") for i, item in enumerate(boxes)]
@@ -57,6 +58,7 @@ def gather_labels(route: Route, labels: Any, boxes: Array, counts: list[int] | N
     """An int32 label for each row of `boxes`. One that int32 cannot hold becomes 0."""
     if labels is None:
         return get_array_module(boxes).ones(boxes.shape[:-1], np.int32)
+    labels = library_of(labels).as_list(labels)
     if counts is not None and isinstance(labels, list | tuple):
         images = [route.take(item, f"labels[{i}]") for i, item in enumerate(labels)]
         if len(images) != len(counts):

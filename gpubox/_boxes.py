@@ -5,10 +5,19 @@ from typing import Any
 import numpy as np
 
 from . import _formulas as formulas
-from ._arithmetic import as_boxes, as_floats, broadcast_shape, coordinates, is_live, map_boxes
-from ._arrays import Array, library_of, to_numpy
+from ._arithmetic import (
+    admit,
+    as_boxes,
+    as_floats,
+    broadcast_shape,
+    coordinates,
+    is_live,
+    map_boxes,
+    stack_tensors,
+)
+from ._arrays import PLAIN, Array, library_of, no_autograph
 from ._formulas import Box
-from ._validate import height_and_width, number, one_of
+from ._validate import height_and_width, number, one_of, require_boxes
 
 _TO_CORNERS = {
     "xyxy": lambda x1, y1, x2, y2: (x1, y1, x2, y2),
@@ -24,6 +33,7 @@ _FROM_CORNERS = {
 }
 
 
+@no_autograph
 def box_convert(boxes: Array, in_fmt: str, out_fmt: str) -> Array:
     """(..., 4) boxes from one of "xyxy", "xywh", "cxcywh" and "yxyx" to another.
 
@@ -37,6 +47,7 @@ def box_convert(boxes: Array, in_fmt: str, out_fmt: str) -> Array:
     return map_boxes(lambda _, box: _FROM_CORNERS[out_fmt](*_TO_CORNERS[in_fmt](*box)), boxes=boxes)
 
 
+@no_autograph
 def convert_bboxes_to_center_size(bboxes: Array) -> Array:
     """(..., 4) corners as `cx, cy, w, h`. The encoders take corners and do this themselves.
 
@@ -46,6 +57,7 @@ def convert_bboxes_to_center_size(bboxes: Array) -> Array:
     return box_convert(bboxes, "xyxy", "cxcywh")
 
 
+@no_autograph
 def normalize_bboxes(bboxes: Array, image_shape: Any) -> Array:
     """(..., 4) pixel boxes in 0..1. `image_shape` is (height, width) or (height, width, channels).
 
@@ -53,19 +65,19 @@ def normalize_bboxes(bboxes: Array, image_shape: Any) -> Array:
     array([0.25, 0.5 , 0.5 , 1.  ], dtype=float32)
     """
     parts = image_shape if isinstance(image_shape, list | tuple) else [image_shape]
-    if any(library_of(part).is_symbolic(part) for part in parts):
-        _, (bboxes, height, width) = as_floats(
-            bboxes=bboxes, height=image_shape[0], width=image_shape[1]
-        )
-    else:
-        height, width = height_and_width(image_shape)
-    return map_boxes(_normalize, height, width, bboxes=bboxes)
+    if not any(library_of(part).is_symbolic(part) for part in parts):
+        return map_boxes(_normalize, *height_and_width(image_shape), bboxes=bboxes)
+    _, (bboxes, sides) = as_floats(bboxes=bboxes, image_shape=image_shape)
+    if tuple(sides.shape) not in ((2,), (3,), (None,)):
+        raise ValueError(f"image_shape must hold 2 or 3 numbers, got shape {tuple(sides.shape)}")
+    return map_boxes(_normalize, sides[0], sides[1], bboxes=bboxes)
 
 
 def _normalize(_: Any, box: Box, height: Any, width: Any) -> Box:
     return box[0] / width, box[1] / height, box[2] / width, box[3] / height
 
 
+@no_autograph
 def flip_boxes(boxes: Array, *, horizontal: Any = True, vertical: Any = False) -> Array:
     """Boxes in 0..1 after their image is flipped. Padding stays as it is.
 
@@ -74,14 +86,14 @@ def flip_boxes(boxes: Array, *, horizontal: Any = True, vertical: Any = False) -
     >>> gpubox.flip_boxes([0.0, 0.25, 0.25, 0.5])
     array([0.75, 0.25, 1.  , 0.5 ])
     """
-    xp, (boxes, horizontal, vertical) = as_floats(
+    space, (boxes, horizontal, vertical) = as_floats(
         boxes=boxes, horizontal=horizontal, vertical=vertical
     )
     horizontal, vertical = (
         _per_image(flag[..., None], boxes, name)[..., 0] != 0
         for name, flag in (("horizontal", horizontal), ("vertical", vertical))
     )
-    return map_boxes(_flip, horizontal, vertical, boxes=boxes)
+    return space.give(map_boxes(_flip, horizontal, vertical, boxes=boxes))
 
 
 def _flip(xp: Any, box: Box, horizontal: Any, vertical: Any) -> Box:
@@ -96,6 +108,7 @@ def _flip(xp: Any, box: Box, horizontal: Any, vertical: Any) -> Box:
     )
 
 
+@no_autograph
 def crop_boxes(boxes: Array, window: Array, *, min_visible: float = 0.25) -> Array:
     """Boxes in 0..1 after their image is cropped to `window`, and clipped to it.
 
@@ -108,21 +121,20 @@ def crop_boxes(boxes: Array, window: Array, *, min_visible: float = 0.25) -> Arr
            [0.  , 0.  , 0.  , 0.  ]])
     """
     min_visible = number(min_visible, "min_visible")
-    on_host = not is_live(window) and library_of(window).device(window) is None
-    if not hasattr(window, "shape"):
-        window = _stack_window(boxes, window)
-    _, (boxes, window) = as_boxes(boxes=boxes, window=window)
-    if on_host and not is_live(window):
-        corners = to_numpy(window)
-        if not np.all(formulas.is_real(coordinates(corners))):
-            raise ValueError(f"window must be corners x1 < x2 and y1 < y2, got {corners.tolist()}")
-    return map_boxes(_crop, min_visible, boxes=boxes, window=_per_image(window, boxes, "window"))
+    boxes, window = stack_tensors(boxes, "boxes"), stack_tensors(window, "window")
+    if not hasattr(window, "shape"):  # Python numbers must not widen float32 boxes.
+        window = np.asarray(window, "f8" if library_of(boxes).is_float64(boxes) else "f4")
+    if not is_live(window) and library_of(window).is_on_host(window):
+        _check_window(admit(PLAIN, window, "window"))
+    space, (boxes, window) = as_boxes(boxes=boxes, window=window)
+    window = _per_image(window, boxes, "window")
+    return space.give(map_boxes(_crop, min_visible, boxes=boxes, window=window))
 
 
-def _stack_window(boxes: Array, window: Any) -> Array:
-    """A window given as Python numbers must not widen float32 boxes."""
-    narrow = not library_of(boxes).is_float64(boxes)
-    return np.asarray(window, np.float32 if narrow else np.float64)
+def _check_window(window: Array) -> None:
+    require_boxes(window.shape, "window")
+    if not np.all(formulas.is_real(coordinates(window))):
+        raise ValueError(f"window must be corners x1 < x2 and y1 < y2, got {window.tolist()}")
 
 
 def _crop(xp: Any, box: Box, window: Box, min_visible: float) -> Box:

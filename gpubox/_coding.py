@@ -5,11 +5,12 @@ from typing import Any
 
 from . import _formulas as formulas
 from ._arithmetic import map_boxes
-from ._arrays import Array
+from ._arrays import Array, no_autograph
 from ._formulas import Box
 from ._validate import check_variances
 
 
+@no_autograph
 def encode_boxes(boxes: Array, anchors: Array, variances: Sequence[float] = (1, 1, 1, 1)) -> Array:
     """The offsets of (..., 4) boxes from their anchors, row by row. Padding encodes to 0.
 
@@ -28,6 +29,7 @@ def _encode_padded(xp: Any, box: Box, anchor: Box, variances: Box) -> Box:
     return formulas.encode(xp, formulas.choose(xp, padding, anchor, box), anchor, variances)
 
 
+@no_autograph
 def decode_boxes(
     offsets: Array, anchors: Array, variances: Sequence[float] = (1, 1, 1, 1)
 ) -> Array:

@@ -84,7 +84,7 @@ def warn_if_stranded(host: HostBackend, plan: Any, boxes: Array) -> None:
         warnings.warn(
             f"boxes: image {image}, row {row} lies outside all anchors and matches nothing. "
             "Boxes must be resized with their image",
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

@@ -1,17 +1,21 @@
 """Overlap between boxes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from ._arithmetic import as_boxes, broadcast_shape, coordinates, is_live
-from ._arrays import Array, get_array_module
+from ._arithmetic import as_boxes, broadcast_shape, coordinates, is_live, quietly, stack_tensors
+from ._arrays import Array, get_array_module, library_of, no_autograph
+from ._arrays import aligned as aligned_copy
 from ._backends import named_backend
-from ._formulas import IOU_KINDS
+from ._formulas import IOU_KINDS, Box, area, intersection, share
 from ._route import Route
+from ._symbolic import unfused
 from ._validate import contiguous, one_of, require_indexable
 
 
+@no_autograph
 def box_iou(
     a: Array, b: Array, *, kind: str = "iou", aligned: bool = False, backend: str | None = None
 ) -> Array:
@@ -28,12 +32,14 @@ def box_iou(
         aligned: Compare row i of `a` with row i of `b` alone, which gives (..., N).
     """
     one_of(kind, IOU_KINDS, "kind")
+    a, b = stack_tensors(a, "a"), stack_tensors(b, "b")
     if aligned or is_live(a) or is_live(b):
         if backend is not None:
             named_backend(backend)
         return _by_formula(a, b, kind, aligned)
 
     route = Route(a, backend)
+    b_may_widen = library_of(b) is route.library  # As in `as_floats`.
     with route.scope():
         a, b = (
             x.reshape(0, 4) if x.shape == (0,) else x
@@ -41,7 +47,7 @@ def box_iou(
         )
         batch = _batch_shape(a.shape, b.shape)
         shape = (*batch, a.shape[-2], b.shape[-2])
-        dtype = np.float64 if np.float64 in (a.dtype, b.dtype) else np.float32
+        dtype = np.float64 if a.dtype == "f8" or (b_may_widen and b.dtype == "f8") else np.float32
         if 0 in shape:
             return route.give_empty(shape, dtype)
         require_indexable(math.prod(batch) * max(shape[-2:]), "boxes")
@@ -49,15 +55,23 @@ def box_iou(
         return route.give(route.backend.iou(a, b, kind).reshape(shape))
 
 
-@np.errstate(all="ignore")
 def _by_formula(a: Array, b: Array, kind: str, aligned: bool) -> Array:
-    xp, (a, b) = as_boxes(a=a, b=b)
+    space, (a, b) = as_boxes(a=a, b=b)
     if aligned:
         broadcast_shape(a=a.shape, b=b.shape)
     else:
         _batch_shape(tuple(a.shape), tuple(b.shape))
         a, b = a[..., :, None, :], b[..., None, :, :]
-    return IOU_KINDS[kind](xp, coordinates(a), coordinates(b))
+    formula = _traced_iou if kind == "iou" and library_of(a).is_symbolic(a) else IOU_KINDS[kind]
+    with quietly(a):
+        result = formula(space.xp, coordinates(a), coordinates(b))
+    return space.give(aligned_copy(np.asarray(result)) if type(a) is np.ndarray else result)
+
+
+def _traced_iou(xp: Any, a: Box, b: Box) -> Any:
+    """The kernels' bits, even from XLA, which fuses multiplications into additions."""
+    inter, area_a, area_b = (unfused(xp, x) for x in (intersection(xp, a, b), area(a), area(b)))
+    return share(xp, inter, (area_a + area_b) - inter)
 
 
 def _batch_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:

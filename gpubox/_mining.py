@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from . import _symbolic
-from ._arrays import Array, library_of
+from ._arrays import Array, library_of, no_compilers
 from ._route import Route
 from ._validate import contiguous, number, rankable, require_indexable, whole_number
 
 
+@no_compilers
 def hard_negative_mining(
     losses: Array,
     positive_mask: Array,
@@ -43,11 +44,7 @@ def hard_negative_mining(
     with route.scope():
         losses, labels = route.take(losses, "losses"), route.take(positive_mask, "positive_mask")
         shape = losses.shape
-        if not shape or labels.shape != shape:
-            raise ValueError(
-                f"losses and positive_mask must have one shape (..., A), got {shape} and "
-                f"{labels.shape}"
-            )
+        _symbolic.require_same_rows(shape, labels.shape)
         if not losses.size:
             return route.give_empty(shape, bool)
         length = shape[-1]

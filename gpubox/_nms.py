@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from ._arrays import Array, aligned_empty, get_array_module
+from ._arrays import Array, aligned_empty, get_array_module, no_compilers
 from ._faults import check_boxes
 from ._ranking import falling_order
 from ._route import Route
 from ._validate import contiguous, iou_above, rankable, require_indexable
 
 
+@no_compilers
 def nms(
     boxes: Array,
     scores: Array,

@@ -58,10 +58,7 @@ class Route:
         if type(x) is not np.ndarray or self.source is not None:
             library = library_of(x)
             if library.is_symbolic(x):
-                raise TypeError(
-                    f"{name} is a traced {library.name} tensor, and this call needs values. "
-                    "Make it outside the compiled function, on the arrays that go in or come out"
-                )
+                raise library.needs_values(name)
             try:
                 x = library.unwrap(x)
             except ValueError as error:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ._arrays import Array, library_of
+from ._arrays import Array, aligned_empty, library_of, no_compilers
 from ._assign import Assigner
 
 
+@no_compilers
 def ssd_bboxes_encode(
     gt_boxes: Array,
     anchors: Array,
@@ -25,7 +26,13 @@ def ssd_bboxes_encode(
     (array([ 0, 15], dtype=int32), array([False,  True]))
     """
     library = library_of(gt_boxes)
-    rows = gt_boxes if library.owns(gt_boxes) else library.unwrap(gt_boxes)
+    # NumPy slices and compares in a fraction of the time of a framework's eager ops.
+    as_numpy = (
+        not library.is_symbolic(gt_boxes)
+        and library.is_on_host(gt_boxes)
+        and library.as_list(gt_boxes) is gt_boxes
+    )
+    rows = library.unwrap(gt_boxes) if as_numpy or not library.owns(gt_boxes) else gt_boxes
     if isinstance(rows, np.ndarray) and rows.shape == (0,):
         rows = rows.reshape(0, 5)
     if len(rows.shape) not in (2, 3) or rows.shape[-1] not in (5, None):
@@ -35,4 +42,7 @@ def ssd_bboxes_encode(
         )
     assign = Assigner(anchors, threshold=matching_threshold, force=force, backend=backend)
     labels, offsets, _ = assign(rows[..., :4], rows[..., 4])
-    return labels, offsets, labels > 0
+    if not as_numpy:
+        return labels, offsets, labels > 0
+    positive = np.greater(labels, 0, out=aligned_empty(labels.shape, bool))
+    return library.wrap(labels), library.wrap(offsets), library.wrap(positive)

@@ -1,7 +1,21 @@
 """The one layer that takes arrays from the caller's library and gives results back in it."""
 
+from ._framework import Framework
 from ._library import Array, Library
-from ._memory import aligned_empty
-from ._recognise import get_array_module, library_of, to_numpy
+from ._memory import aligned, aligned_empty
+from ._recognise import PLAIN, get_array_module, library_of, to_numpy
+from ._tracers import no_autograph, no_compilers
 
-__all__ = ["Array", "Library", "aligned_empty", "get_array_module", "library_of", "to_numpy"]
+__all__ = [
+    "PLAIN",
+    "Array",
+    "Framework",
+    "Library",
+    "aligned",
+    "aligned_empty",
+    "get_array_module",
+    "library_of",
+    "no_autograph",
+    "no_compilers",
+    "to_numpy",
+]

@@ -35,9 +35,20 @@ class Library:
             return int(gpu.view(x).device.id)
         return None
 
+    def is_on_host(self, x: Array) -> bool:
+        """Whether NumPy can read all of `x` where it is."""
+        return self.device(x) is None
+
     def is_symbolic(self, x: Array) -> bool:
         """Whether `x` is being traced, and so has no values."""
         return False
+
+    def needs_values(self, name: str) -> TypeError:
+        """The error for a traced argument of a call that cannot be traced."""
+        return TypeError(
+            f"{name} is a traced {self.name} tensor, and this call needs values. "
+            "Make it outside the compiled function, on the arrays that go in or come out"
+        )
 
     def records_gradient(self, x: Array) -> bool:
         return False
@@ -45,6 +56,10 @@ class Library:
     def scope(self, device: int) -> AbstractContextManager[Any]:
         """While open, CuPy works on `device`, in order with this library's own work there."""
         return gpu.use_device(device)
+
+    def as_list(self, x: Array) -> Array:
+        """A ragged tensor as the list of its images. Anything else stays as it is."""
+        return x
 
     def unwrap(self, x: Array) -> Array:
         """`x` as a plain array on its own device, sharing memory where it can."""
@@ -69,11 +84,19 @@ class Library:
 
     def to_float(self, x: Array, like: Array, wide: bool) -> Array:
         """An own or plain array as this library's float32, or float64 if `wide`, beside `like`."""
-        return gpu.move(x, self.device(like)).astype("f8" if wide else "f4", copy=False)
+        x, dtype = gpu.move(x, self.device(like)), np.float64 if wide else np.float32
+        if x.dtype == dtype:
+            return x
+        with np.errstate(over="ignore"):
+            return x.astype(dtype)
 
     def namespace(self, x: Array) -> Any:
         """The `xp` with which `gpubox._formulas` works on `x`."""
         return plain_namespace(np if self.device(x) is None else gpu.cupy())
+
+    def coordinates(self, boxes: Array) -> Any:
+        """The four (...) parts of (..., 4) boxes."""
+        return boxes[..., 0], boxes[..., 1], boxes[..., 2], boxes[..., 3]
 
 
 @cache

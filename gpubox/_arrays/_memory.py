@@ -14,3 +14,12 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray[Any, Any]:
     raw: Any = np.empty(math.prod(shape) + ALIGNMENT, dtype)
     # The quickest way to an array's address: `raw.ctypes.data` takes four times as long.
     return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % ALIGNMENT)
+
+
+def aligned(array: Any) -> np.ndarray[Any, Any]:
+    """`array` if it is contiguous, writable and on a 64-byte boundary, else a copy that is."""
+    if array.size and array.flags.carray and not addressof(c_char.from_buffer(array)) % ALIGNMENT:
+        return array
+    copy = aligned_empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy

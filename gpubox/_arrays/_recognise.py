@@ -45,7 +45,7 @@ def to_numpy(x: Array) -> np.ndarray[Any, Any]:
     """The values of any library's array on the host, sharing memory where it can."""
     library = library_of(x)
     if library.is_symbolic(x):
-        raise TypeError(f"expected an array with values, got a traced {library.name} tensor")
+        raise library.needs_values("the array")
     device = library.device(x)
     if device is None:
         return library.unwrap(x)

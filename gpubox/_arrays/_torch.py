@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._C._functorch import is_functorch_wrapped_tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from . import gpu
-from ._library import Array, Library
+from ._framework import Framework
+from ._library import Array
 
 _NAMESPACE = SimpleNamespace(
     # The formulas put a constant first, and torch takes one only through `clamp`.
@@ -20,17 +23,34 @@ _NAMESPACE = SimpleNamespace(
     exp=torch.exp,
     arctan2=torch.arctan2,
     stack=torch.stack,
+    astype=lambda x, name: x.to(getattr(torch, name)),
+    bitcast=lambda x, name: x.detach().view(getattr(torch, name)),
+    count=lambda mask: mask.sum(-1, keepdim=True),
+    running_count=lambda mask: mask.cumsum(-1),
 )
 
 
-class Torch(Library):
+class Torch(Framework):
     name = "PyTorch"
 
     def device(self, x: Array) -> int | None:
         return x.device.index if x.is_cuda else None
 
+    def is_on_host(self, x: Array) -> bool:
+        return x.is_cpu
+
+    def is_symbolic(self, x: Array) -> bool:
+        return (
+            torch.compiler.is_compiling()
+            or is_functorch_wrapped_tensor(x)  # Under `torch.func`, as in `vmap` and `grad`.
+            or torch._C._is_tracing()
+        )
+
     def records_gradient(self, x: Array) -> bool:
-        return x.requires_grad and torch.is_grad_enabled()
+        return (x.requires_grad and torch.is_grad_enabled()) or unpack_dual(x).tangent is not None
+
+    def as_list(self, x: Array) -> Array:
+        return x.unbind() if x.is_nested else x
 
     @contextmanager
     def scope(self, device: int) -> Iterator[None]:
@@ -49,16 +69,18 @@ class Torch(Library):
     def owns(self, x: Array) -> bool:
         return isinstance(x, torch.Tensor)
 
-    def is_float64(self, x: Array) -> bool:
-        return x.dtype is torch.float64
+    def dtype_name(self, x: Array) -> str:
+        return str(x.dtype).removeprefix("torch.")
 
-    def to_float(self, x: Array, like: Array, wide: bool) -> Array:
-        if not self.owns(x):
-            x = self.wrap(x.astype("f8" if wide else "f4"))
-        return x.to(like.device, torch.float64 if wide else torch.float32)
+    def convert(self, x: Array, like: Array) -> Array:
+        # A copy, since torch takes no array that is read-only or has negative strides.
+        return (x if self.owns(x) else self.wrap(x.copy())).to(like.device)
 
     def namespace(self, x: Array) -> Any:
         return _NAMESPACE
+
+    def coordinates(self, boxes: Array) -> Any:
+        return boxes.unbind(-1)  # One step back for the gradient, where slices take four.
 
 
 LIBRARY = Torch()

@@ -1,0 +1,69 @@
+"""Arrays into and out of TensorFlow."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arithmetic import is_live
+from .._arrays import Array, library_of, no_autograph
+from .._arrays._tensorflow import LIBRARY as TENSORFLOW
+from .._assign import Targets
+from .._detect import Detections
+
+
+@no_autograph
+def to_tf(x: Any) -> Any:
+    """An array, `Targets` or `Detections` as TensorFlow tensors on the same device.
+
+    On the host, a tensor shares the memory of an array that is contiguous, writable and 64-byte
+    aligned, as gpubox's results are: do not write to that array afterwards. Any other is copied.
+    On a GPU this waits for the array's stream and copies within the GPU; int32 goes to the host.
+
+    >>> gpubox.tf.to_tf(np.arange(3.0))
+    <tf.Tensor: shape=(3,), dtype=float64, numpy=array([0., 1., 2.])>
+    """
+    if isinstance(x, Targets | Detections):
+        return type(x)(*map(to_tf, x))
+    library = library_of(x)
+    if library is TENSORFLOW:
+        return x
+    if is_live(x):
+        raise TypeError(
+            f"this {library.name} tensor is traced or records gradients, which TensorFlow cannot "
+            "continue. Detach it first"
+        )
+    device = library.device(x)
+    if device is None:
+        return _from_host(library.unwrap(x))
+    with library.scope(device):
+        return TENSORFLOW.wrap(library.unwrap(x))
+
+
+def _from_host(array: Array) -> Array:
+    if array.dtype.name == "bfloat16":  # NumPy's DLPack does not know it.
+        return TENSORFLOW.convert(array, None)
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"to_tf takes arrays of numbers, got dtype {array.dtype}")
+    return TENSORFLOW.wrap(array.astype(array.dtype.newbyteorder("="), copy=False))
+
+
+@no_autograph
+def from_tf(t: Any) -> Any:
+    """An eager tensor, or `Targets` or `Detections` of them, as NumPy or CuPy arrays.
+
+    On the host the array is a read-only view, which keeps the tensor's memory alive. On a GPU this
+    waits for TensorFlow and copies within the GPU. The array is outside any gradient tape.
+
+    >>> gpubox.tf.from_tf(gpubox.tf.to_tf([1, 2]))
+    array([1, 2])
+    """
+    if isinstance(t, Targets | Detections):
+        return type(t)(*map(from_tf, t))
+    if library_of(t) is not TENSORFLOW:
+        raise TypeError(f"from_tf takes a TensorFlow tensor, got {type(t).__name__}")
+    if TENSORFLOW.is_symbolic(t):
+        raise TENSORFLOW.needs_values("t")
+    array = TENSORFLOW.unwrap(t)
+    if isinstance(array, np.ndarray):
+        array.flags.writeable = False
+    return array
