@@ -35,7 +35,7 @@ def add_reading_options(parser: argparse.ArgumentParser, *, default_classes: str
     add = parser.add_argument_group("reading").add_argument
     add(
         "--classes",
-        type=lambda text: next(csv.reader([text], skipinitialspace=True)),
+        type=_names,
         metavar="A,B,C",
         help=f"class names, numbered from 1 (default: {default_classes})",
     )
@@ -92,6 +92,11 @@ def add_matching_options(parser: argparse.ArgumentParser) -> None:
         metavar="X,Y,W,H",
         help="divisors of the offsets (default: 1,1,1,1)",
     )
+
+
+def _names(text: str) -> list[str]:
+    """Names between commas or on lines of their own, as from `"$(cat classes.txt)"`."""
+    return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
 
 
 def _numbers(count: int, kind: type[float]) -> Callable[[str], tuple[float, ...]]:

@@ -98,6 +98,10 @@ def test_the_suggested_classes_can_be_pasted(cli, tmp_path):
         assert file["class_names"].tolist() == names
 
 
+def test_classes_on_lines_of_their_own(cli, sample):
+    assert "2 classes" in cli("encode", sample, "-o", "t.npz", "--classes", "car\r\nbus\r\n").out
+
+
 def test_bad_files_stop_it_unless_skipped(cli, sample):
     write_root(sample, broken="<annotation>")
     command = ["encode", sample, "-o", "t.npz"]
