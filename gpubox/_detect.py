@@ -107,6 +107,7 @@ def _check_shapes(
             f"scores of shape {scores} hold no class. If column 0 is one, pass background=False"
         )
     require_indexable(anchor_count * scores[-1], "scores in an image")
+    require_indexable(math.prod(scores) // anchor_count, "score columns in a batch")
 
 
 def _check_values(offsets: Array, scores: Array) -> None:

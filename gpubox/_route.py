@@ -36,6 +36,8 @@ class Route:
             fastest_host_backend() if backend is None else named_backend(backend)
         )
         self.site = self._pick_gpu(self.destination) if backend == "cuda" else None
+        if self.source is not None and self.site is not None:
+            self.source = self.site  # CuPy works on one GPU at a time.
 
     def _pick_gpu(self, wish: Device | None) -> int:
         if isinstance(wish, int):
@@ -51,7 +53,11 @@ class Route:
     def scope(self) -> AbstractContextManager[Any]:
         """Open this around the call, so that GPU work runs on the caller's stream."""
         device = self.source if self.site is None else self.site
-        return _NO_SCOPE if device is None else self.library.scope(device)
+        if device is None:
+            return _NO_SCOPE
+        if self.source is None and self.destination is None:
+            return gpu.use_device(device)  # The caller's library need not even know this GPU.
+        return self.library.scope(device)
 
     def take(self, x: Array, name: str) -> Array:
         """An argument of any library as a plain array of real numbers, where the data is."""

@@ -28,6 +28,8 @@ class Library:
     def device(self, x: Array) -> int | None:
         if isinstance(x, np.ndarray | list | tuple):
             return None
+        if gpu.is_cupy(x):
+            return int(x.data.device_id)
         if hasattr(x, "__dlpack_device__"):
             kind, index = x.__dlpack_device__()
             return int(index) if kind in _DLPACK_CUDA else None

@@ -1,7 +1,6 @@
 """PyTorch tensors."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from torch._C._functorch import is_functorch_wrapped_tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from . import gpu
+from . import _torch_gpu
 from ._framework import Framework
 from ._library import Array
 
@@ -52,19 +51,16 @@ class Torch(Framework):
     def as_list(self, x: Array) -> Array:
         return x.unbind() if x.is_nested else x
 
-    @contextmanager
-    def scope(self, device: int) -> Iterator[None]:
-        stream = torch.cuda.current_stream(device)
-        with gpu.use_device(device), gpu.cupy().cuda.Stream.from_external(stream):
-            yield
+    def scope(self, device: int) -> AbstractContextManager[Any]:
+        return _torch_gpu.scope(device)
 
     def unwrap(self, x: Array) -> Array:
         if x.dtype is torch.bfloat16:
             x = x.float()
-        return gpu.view(x.detach()) if x.is_cuda else x.numpy(force=True)
+        return _torch_gpu.to_cupy(x) if x.is_cuda else x.numpy(force=True)
 
     def wrap(self, plain: Array) -> Array:
-        return torch.from_numpy(plain) if type(plain) is np.ndarray else torch.from_dlpack(plain)
+        return torch.from_numpy(plain) if type(plain) is np.ndarray else _torch_gpu.from_cupy(plain)
 
     def owns(self, x: Array) -> bool:
         return isinstance(x, torch.Tensor)
