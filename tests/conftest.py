@@ -1,8 +1,11 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from .cuda.devices import any_gpu
 
 settings.register_profile(
     "seeded",
@@ -17,8 +20,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(params=["numpy", "numba", "cuda"])
 def backend(request):
-    """Each backend's name in turn."""
-    return request.param
+    """Each backend's name in turn. Without a GPU, the CUDA kernels run in emulation."""
+    with any_gpu() if request.param == "cuda" else nullcontext():
+        yield request.param
 
 
 @pytest.fixture(scope="session")
