@@ -3,6 +3,7 @@
 // A thread owns 16 bytes' worth of columns, whose boxes stay in registers, in every `row_step`-th
 // row of one image. Threads are numbered along the rows, so a warp's stores are contiguous however
 // narrow the matrix is. Blocks share nothing.
+#define BLOCKS_PER_SM 3  // Left to itself, the compiler aims for 4 and spills registers.
 #include "box.cuh"
 
 enum class Kind { iou, giou, diou, ciou, iof };

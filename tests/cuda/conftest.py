@@ -1,7 +1,11 @@
+import os
+
 import pytest
 
 from .devices import any_gpu, has_real_gpu
 from .emulator import emulated_gpu
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of the GPU.
 
 
 def pytest_configure(config):

@@ -5,7 +5,7 @@ import mmap
 
 import numpy as np
 
-POISON = 0xA5
+POISON = 0x6B  # As any type, a huge positive number, which wins comparisons and so shows.
 
 _ALIGNMENT = 16
 _protect = ctypes.CDLL(None).mprotect

@@ -23,7 +23,7 @@ Place place;
 
 namespace {
 
-constexpr int RESIDENT_BLOCKS = 3, MAX_WARPS = 32, STACK_BYTES = 32 * 1024 + 320, POISON = 0xA5;
+constexpr int RESIDENT_BLOCKS = 3, MAX_WARPS = 32, STACK_BYTES = 32 * 1024 + 320, POISON = 0x6B;
 
 enum class State { ready, at_exchange, at_barrier, done };
 
@@ -59,6 +59,7 @@ std::minstd_rand luck;
 jmp_buf scheduler;
 sigjmp_buf abandon;
 const char* failure;
+bool wants_switch;  // To another block, so that it can slip in before an atomic.
 
 [[noreturn]] void fail(const char* why) {
     failure = why;
@@ -142,7 +143,7 @@ bool open_barrier() {
 bool run_block(int steps) {
     std::vector<int>& order = block->by_priority;
     place.block = block->index;
-    while (steps--) {
+    for (wants_switch = false; steps && !wants_switch; --steps) {
         const auto next = std::find_if(order.begin(), order.end(),
                                        [](int index) { return block->warps[index].can_run; });
         if (next != order.end()) step_warp(*next);
@@ -213,7 +214,9 @@ const Exchange& exchange(unsigned mask, Word value) {
 }
 
 void maybe_yield() {
-    if (luck() % 4 == 0) yield(State::ready);
+    if (luck() % 4) return;
+    wants_switch = true;
+    yield(State::ready);
 }
 
 const char* launch(Kernel launched, Index grid, Index size, void** addresses, Word seed) {

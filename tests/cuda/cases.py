@@ -1,0 +1,75 @@
+"""Calls that reach the kernels' rarer paths, and their comparison with the definition.
+
+A case takes a backend's name and returns a tuple of arrays.
+"""
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gpubox
+
+from ..strategies import lattice_boxes, smooth_boxes
+
+
+def assert_equals_definition(case, *arguments):
+    assert_same(case("cuda", *arguments), case("numpy", *arguments))
+
+
+def assert_same(found, expected):
+    """Only arrays of boxes or offsets may differ, and only by rounding."""
+    for part, expected_part in zip(found, expected, strict=True):
+        if expected_part.dtype.kind == "f" and expected_part.shape[-1:] == (4,):
+            assert_allclose(part, expected_part, rtol=1e-5, atol=1e-5, strict=True)
+        else:
+            assert_array_equal(part, expected_part, strict=True)
+
+
+def colliding_boxes(images, rows):
+    """(anchors, boxes) on a lattice so small that most boxes tie and contest their anchors."""
+    rng = np.random.default_rng(0)
+    boxes = lattice_boxes(rng, images * rows, span=5, largest=4).reshape(images, rows, 4)
+    return lattice_boxes(rng, 300, span=8) + 0.5, boxes + 2
+
+
+def collisions(backend, force="bipartite"):
+    anchors, boxes = colliding_boxes(2, 40)
+    return gpubox.Assigner(anchors, threshold=0.3, force=force, backend=backend)(boxes)
+
+
+def identical_boxes(backend):
+    anchors, boxes = colliding_boxes(1, 1)
+    return gpubox.Assigner(anchors, backend=backend)(boxes.repeat(30, axis=1))
+
+
+def tied_mining(backend, shape=(2, 3000), dtype="f4", label_dtype="i4"):
+    rng = np.random.default_rng(1)
+    losses = (1 + rng.integers(0, 9, shape) * np.finfo(dtype).eps).astype(dtype)
+    labels = rng.choice([1, -1, 0], shape, p=[0.1, 0.1, 0.8]).astype(label_dtype)
+    return (gpubox.hard_negative_mining(losses, labels, backend=backend),)
+
+
+def tied_mining_of_long_rows(backend, dtype="f4", label_dtype="i4"):
+    return tied_mining(backend, (2, 41_003), dtype, label_dtype)
+
+
+def dense_nms(backend, count=300, classes=None):
+    rng = np.random.default_rng(2)
+    boxes, scores = lattice_boxes(rng, count, span=int(count**0.5)), rng.integers(0, 50, count)
+    labels = classes and rng.integers(0, classes, count)
+    return (gpubox.nms(boxes, scores, 0.25, labels=labels, backend=backend),)
+
+
+def tied_detection(backend, dtype="f4", iou_threshold=0.45, top_k=1100, max_detections=1200):
+    """More candidates, and more detections, than a block has threads."""
+    rng = np.random.default_rng(3)
+    assign = gpubox.Assigner(smooth_boxes(rng, 1300, 0.03, 0.15), backend=backend)
+    offsets = rng.normal(0, 0.1, (1, 1300, 4)).astype("f4")
+    scores = rng.random((1, 1300, 3)).round(2).astype(dtype)
+    return assign.detect(
+        offsets, scores, iou_threshold=iou_threshold, top_k=top_k, max_detections=max_detections
+    )
+
+
+def overlaps(backend, kind="iou", dtype="f4"):
+    boxes = smooth_boxes(np.random.default_rng(4), 40, 0.2).astype(dtype)
+    return (gpubox.box_iou(boxes[:9], boxes[9:], kind=kind, backend=backend),)

@@ -1,0 +1,100 @@
+"""What NVRTC makes of the very sources and options that the launch code uses."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from . import cases
+from .emulator import emulated_gpu
+
+pytest.importorskip("cuda.bindings")
+from .nvrtc import compile_for
+
+FILES = sorted((Path(__file__).parents[2] / "kernels").glob("*.cu"))
+OTHER_ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120"]
+
+each_file = pytest.mark.parametrize("file", [path.name for path in FILES])
+
+
+@pytest.fixture(scope="module")
+def variants():
+    """For each file, `(source, options)` of every way in which it is compiled, the usual first."""
+    with emulated_gpu() as cupy:
+        cases.collisions("cuda")
+        cases.dense_nms("cuda")
+        for dtype in "f4", "f8":
+            cases.tied_detection("cuda", dtype, top_k=1)
+            for kind in "iou", "giou", "diou", "ciou", "iof":
+                cases.overlaps("cuda", kind, dtype)
+            for label_dtype in "i4", "i8", "bool":
+                cases.tied_mining("cuda", (1, 9), dtype, label_dtype)
+        used = dict.fromkeys((kernel.code, kernel.options) for kernel in cupy.record.launches)
+    return {
+        path.name: [each for each in used if path.read_text().partition("\n")[0] in each[0]]
+        for path in FILES
+    }
+
+
+@cache
+def for_hopper(source, options):
+    return compile_for("sm_90", source, [*options, "--ptxas-options=-v"])
+
+
+@each_file
+@pytest.mark.parametrize("architecture", OTHER_ARCHITECTURES)
+def test_compiles_without_a_warning(variants, file, architecture):
+    assert compile_for(architecture, *variants[file][0]).log == ""
+
+
+@each_file
+def test_no_spills_and_no_local_memory(variants, file):
+    assert variants[file]
+    for source, options in variants[file]:
+        log, ptx = for_hopper(source, options)
+        sizes = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", log)
+        assert set(sizes) == {"0"}, log
+        assert ".local" not in ptx
+        assert "warning" not in log
+
+
+@pytest.mark.parametrize(
+    ("file", "stores_too"),
+    [
+        ("iou.cu", True),
+        ("claim.cu", False),
+        ("targets.cu", True),
+        ("nms.cu", False),
+        ("detect.cu", True),
+    ],
+)
+def test_boxes_and_offsets_move_16_bytes_at_a_time(variants, file, stores_too):
+    wide = r"\.global(\.nc)?\.(v4\.[bf]32|v2\.[bf]64)"
+    for variant in variants[file]:
+        ptx = for_hopper(*variant).ptx
+        assert re.search("ld" + wide, ptx)
+        assert bool(re.search("st" + wide, ptx)) == stores_too
+        if file != "detect.cu":  # Whose scores are single floats.
+            assert not re.search(r"ld\.global(\.nc)?\.(v2\.f32|f32|f64)", ptx)
+
+
+# An operation without a rounding mode is one that the assembler may still fuse.
+FUSED_OR_FUSABLE = r"\b(fma|mad)\.\S*f(32|64)|\b(mul|add|sub)(\.ftz)?\.f(32|64)"
+# These three are built on fused operations by design, and no IoU goes through them.
+WITHOUT_MATH_LIBRARY = "#define logf(x) (x)\n#define exp(x) (x)\n#define atan2(y, x) ((y) / (x))\n"
+
+
+@each_file
+def test_no_fused_multiply_add_and_no_approximate_division(variants, file):
+    for source, options in variants[file]:
+        if re.search(FUSED_OR_FUSABLE, ptx := for_hopper(source, options).ptx):
+            ptx = for_hopper(WITHOUT_MATH_LIBRARY + source, options).ptx
+        assert not re.search(FUSED_OR_FUSABLE, ptx)
+        assert not re.search(r"\b(div|rcp)\.(approx|full)", ptx)
+
+
+def test_fusing_would_be_noticed(variants):
+    source, options = variants["iou.cu"][0]
+    fusing = tuple(option for option in options if "fmad" not in option)
+    assert re.search(FUSED_OR_FUSABLE, for_hopper(source, fusing).ptx)

@@ -1,0 +1,94 @@
+"""The emulated tests can fail: each of these faults, planted in the real sources, is caught."""
+
+import pytest
+
+from . import cases
+from .emulator import KernelError
+
+BARRIER = "__syncthreads();"
+
+# The case that must notice, some text of the sources, and what takes its place.
+MUTATIONS = {
+    "no barrier before a block's maximum is read": (
+        cases.collisions,
+        f"maxima[warp()] = value;\n    {BARRIER}",
+        "maxima[warp()] = value;",
+    ),
+    "no barrier before a block's sums are reused": (
+        cases.tied_mining,
+        f"{BARRIER}  // The next call overwrites `warp_totals`.",
+        "",
+    ),
+    "no barrier before digits are counted": (
+        cases.tied_mining,
+        f"counts[bin] = 0;\n    {BARRIER}",
+        "counts[bin] = 0;",
+    ),
+    "no barrier between the turns of suppression": (
+        cases.dense_nms,
+        f"{BARRIER}\n        if (warp() > turn",
+        "if (warp() > turn",
+    ),
+    "no barrier before decoded boxes are read": (
+        cases.tied_detection,
+        f"boxes[threadIdx.x] = box;\n        {BARRIER}",
+        "boxes[threadIdx.x] = box;\n        box = boxes[threadIdx.x];",
+    ),
+    "an anchor takes the last of equal boxes": (
+        cases.collisions,
+        "found > best.iou",
+        "found >= best.iou",
+    ),
+    "the higher row wins a contested anchor": (cases.collisions, "row < holder", "row > holder"),
+    "the last of equal losses is mined": (
+        cases.tied_mining,
+        "ties.before < cut.wanted",
+        "ties.total - ties.before <= cut.wanted",
+    ),
+    "chunks ignore the ties before them": (
+        cases.tied_mining_of_long_rows,
+        "earlier += ties[chunk * BINS]",
+        "earlier += 0",
+    ),
+    "equal scores rank by falling index": (
+        cases.tied_detection,
+        "index < other.index",
+        "index > other.index",
+    ),
+    "a displaced box is forgotten": (
+        cases.collisions,
+        "if (seen == holder) return holder;",
+        "if (seen == holder) return int(BACKGROUND_MATCH);",
+    ),
+    "a lost race is taken for a win": (
+        cases.identical_boxes,
+        "if (seen == holder) return holder;",
+        "if (seen == holder || holder >= 0) return holder;",
+    ),
+    "lanes past the last anchor write": (cases.collisions, "if (!exists) continue;", ""),
+    "empty places are left unwritten": (cases.tied_detection, "kept_scores[place] = 0;", ";"),
+}
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_a_planted_fault_is_caught(emulated, monkeypatch, name):
+    case, right, wrong = MUTATIONS[name]
+    sound_kernel, planted = emulated.RawKernel, []
+
+    def faulty_kernel(code, *arguments):
+        planted.append(right in code)
+        return sound_kernel(code.replace(right, wrong), *arguments)
+
+    def run_a_few_schedules():
+        for _ in range(10):
+            cases.assert_equals_definition(case)
+
+    monkeypatch.setattr(emulated, "RawKernel", faulty_kernel)
+    with pytest.raises((AssertionError, KernelError)):
+        run_a_few_schedules()
+    assert any(planted)
+
+
+@pytest.mark.parametrize("case", dict.fromkeys(case for case, _, _ in MUTATIONS.values()))
+def test_the_sound_sources_pass_the_same_cases(emulated, case):
+    cases.assert_equals_definition(case)
