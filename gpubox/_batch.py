@@ -50,7 +50,7 @@ def _take_boxes(route: Route, boxes: Any, name: str) -> Array:
             f"{name} must have shape (G, 4) or (B, G, 4), or be a list of (G, 4) arrays, "
             f"got {array.shape}"
         )
-    require_indexable(array.size // 4, name)
+    require_indexable(max(array.size // 4, len(array)), name)
     return array
 
 

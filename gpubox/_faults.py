@@ -55,7 +55,7 @@ def check_boxes(
     host: HostBackend, boxes: Array, labels: Array, name: str, units: Units | None = None
 ) -> None:
     """Raise for the first kind of fault among (B, G, 4) host boxes, at its first row."""
-    flags, seen = host.flag_boxes(boxes, labels)
+    seen = host.flag_boxes(boxes, labels)
     if seen & (formulas.NOT_FINITE | formulas.FLIPPED | formulas.BAD_LABEL):
         flag, complaint = next(item for item in _MALFORMED.items() if seen & item[0])
     elif units and units.normalised and seen & formulas.OVER_FOUR:
@@ -72,7 +72,8 @@ def check_boxes(
         )
     else:
         return
-    image, row = np.argwhere(flags & flag)[0]
+    with np.errstate(all="ignore"):
+        image, row = np.argwhere(formulas.flags(boxes.T, labels.T).T & flag)[0]
     place = f"row {row}" if units is None else f"image {image}, row {row}"
     raise ValueError(f"{name}: {place}, {_show(boxes[image, row])}, {complaint}")
 

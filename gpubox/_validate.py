@@ -51,11 +51,19 @@ def rankable(plain: Array) -> Array:
 
 def number(value: Any, name: str, low: float = 0.0, high: float = 1.0) -> float:
     """A finite number within `low..high`."""
-    if not hasattr(value, "__float__") or getattr(value, "shape", ()) != ():
-        raise TypeError(f"{name} must be a number, got {value!r}")
-    if not (low <= float(value) <= high and math.isfinite(value)):
+    converted = _to_float(value, name)
+    if not (low <= converted <= high and math.isfinite(converted)):
         wanted = f"within {low:g}..{high:g}" if high < math.inf else f"finite and at least {low:g}"
         raise ValueError(f"{name} must be {wanted}, got {value}")
+    return converted
+
+
+def _to_float(value: Any, name: str) -> float:
+    if isinstance(value, int | float):
+        return float(value) if abs(value) < 1e308 else math.inf
+    is_scalar = hasattr(value, "__float__") and getattr(value, "shape", ()) == ()
+    if not is_scalar or isinstance(value, str | np.complexfloating):
+        raise TypeError(f"{name} must be a number, got {value!r}")
     return float(value)
 
 
@@ -76,8 +84,8 @@ def one_of(value: Any, choices: Collection[Any], name: str) -> None:
 
 def _numbers(values: Any, name: str) -> tuple[float, ...]:
     try:
-        return tuple(map(float, values))
-    except (TypeError, ValueError):
+        return tuple([_to_float(value, name) for value in values])
+    except TypeError:
         raise TypeError(f"{name} must be a sequence of numbers, got {values!r}") from None
 
 

@@ -32,9 +32,8 @@ def prepare(columns: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def flag_boxes(boxes: Array, labels: Array) -> tuple[Array, int]:
-    flags = formulas.flags(boxes.transpose(2, 0, 1), labels)
-    return flags, int(np.bitwise_or.reduce(flags, axis=None))
+def flag_boxes(boxes: Array, labels: Array) -> int:
+    return int(np.bitwise_or.reduce(formulas.flags(boxes.T, labels.T), axis=None))
 
 
 def find_stranded(anchors: Array, boxes: Array) -> int:

@@ -89,8 +89,8 @@ class Backend(Protocol):
 class HostBackend(Backend, Protocol):
     """Input checks always run on the host, from the facts that these two gather."""
 
-    def flag_boxes(self, boxes: Array, labels: Array) -> tuple[Array, int]:
-        """The (B, G) `flags` of (B, G, 4) boxes, and their union. G may be 0."""
+    def flag_boxes(self, boxes: Array, labels: Array) -> int:
+        """The union of the `flags` of (B, G, 4) boxes. G may be 0."""
 
     def find_stranded(self, plan: Any, boxes: Array) -> int:
         """The flat index of the first real box that overlaps no anchor, or -1."""

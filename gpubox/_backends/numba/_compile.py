@@ -46,7 +46,11 @@ for _, _formula in inspect.getmembers(_formulas, inspect.isfunction):
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An entry point: compiled on its first call, and cached on disk where that is possible."""
+    """An entry point: compiled on its first call, and cached on disk where that is possible.
+
+    It takes arrays, numbers and plain tuples, and returns at most a number. For anything else Numba
+    calls back into Python, which is slow and turns a Ctrl-C into a `SystemError`.
+    """
     # Numba notices a change to the kernel's own file, but not to the files of what it calls.
     function.__qualname__ += f"_{_STAMP:08x}"
     options = {"nogil": True, "error_model": "numpy"}

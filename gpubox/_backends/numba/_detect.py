@@ -38,7 +38,17 @@ def detect(
         part.fill(0)
     key_type = np.int32(0) if scores.itemsize == 4 else np.int64(0)
     nanoseconds = 0.2 * scores.size + 30_000 * len(scores)
-    share(_detect, len(scores), nanoseconds, plan.columns, rule, offsets, scores, key_type, found)
+    share(
+        _detect,
+        len(scores),
+        nanoseconds,
+        plan.columns,
+        tuple(rule),
+        offsets,
+        scores,
+        key_type,
+        found,
+    )
     return found
 
 
@@ -46,12 +56,13 @@ def detect(
 def _detect(
     tickets: Array,
     anchors: Array,
-    rule: DetectRule,
+    settings: Any,
     offsets: Array,
     scores: Array,
     zero: Any,
     out: Any,
 ) -> None:
+    rule = DetectRule(*settings)
     peaks = np.empty((scores[0].size // _BLOCK + 2) * WIDTH, type(zero))
     for image in draw(tickets, len(scores)):
         found = out[0][image], out[1][image], out[2][image]

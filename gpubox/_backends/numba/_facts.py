@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ... import _formulas as formulas
 from ..._arrays import Array
 from . import lanes
@@ -14,14 +12,13 @@ from .lanes import WIDTH
 
 
 @kernel
-def flag_boxes(boxes: Array, labels: Array) -> tuple[Array, int]:
-    flags, seen = np.empty(labels.shape, np.uint8), 0
+def flag_boxes(boxes: Array, labels: Array) -> int:
+    seen = 0
     for image in range(len(boxes)):
         own = boxes[image]
         for row in range(len(own)):
-            flags[image, row] = formulas.flags(box_at(own, row), labels[image, row])
-            seen |= flags[image, row]
-    return flags, seen
+            seen |= formulas.flags(box_at(own, row), labels[image, row])
+    return seen
 
 
 def find_stranded(plan: Plan, boxes: Array) -> int:

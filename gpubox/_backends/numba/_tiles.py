@@ -35,7 +35,6 @@ class Plan:
 
     def __init__(self, columns: Array) -> None:
         self.columns = columns
-        # A plain tuple, which Numba takes in less time than a named one.
         self.tiles = tuple(_build(columns, np.arange(columns.shape[1], dtype=np.int32)))
         self._credit: float | None = 0.0
 
