@@ -1,0 +1,109 @@
+"""Machines on which something is missing, broken or different."""
+
+import platform
+import sys
+
+import numpy as np
+import pytest
+
+import gpubox
+
+from .processes import run, run_python
+
+MAIN_JOB = """
+import gpubox
+print(gpubox.Assigner([[0, 0, 10, 10], [4, 0, 14, 10]])([[0, 0, 6, 6], [1, 1, 6, 6]]).matches)
+"""
+ASK_FOR = """
+try:
+    gpubox.box_iou([[0, 0, 1, 1]], [[0, 0, 1, 1]], backend={!r})
+except RuntimeError as error:
+    print(error)
+print(gpubox.available_backends())
+"""
+KERNEL_TESTS = [f"tests/test_{name}.py" for name in ("assign", "iou", "mining", "nms", "rows")]
+
+
+def test_import_loads_nothing_heavy():
+    loaded = run_python("import sys, gpubox; print(*sys.modules)").split()
+    heavy = {"numba", "cupy", "torch", "tensorflow", "jax", "xmltodict", "PIL", "matplotlib"}
+    assert "numpy" in loaded
+    assert not heavy.intersection(loaded)
+
+
+@pytest.mark.parametrize("failure", ["ImportError", "OSError", "AttributeError"])
+@pytest.mark.parametrize(("package", "name"), [("numba", "numba"), ("cupy", "cuda")])
+def test_a_package_that_is_broken_at_import(tmp_path, package, name, failure):
+    (tmp_path / f"{package}.py").write_text(f"raise {failure}('out of order')")
+    output = run_python(MAIN_JOB + ASK_FOR.format(name), PYTHONPATH=str(tmp_path))
+    matches, message, available = output.splitlines()
+    assert matches == "[0 1]"
+    assert "out of order" in message
+    assert "install" in message
+    assert name not in available
+
+
+def test_cupy_without_a_gpu():
+    output = run_python("import cupy" + MAIN_JOB + ASK_FOR.format("cuda"), CUDA_VISIBLE_DEVICES="")
+    matches, message, available = output.splitlines()
+    assert (matches, available) == ("[0 1]", "['numba', 'numpy']")
+    assert "driver" in message
+
+
+def test_numba_with_its_compiler_switched_off():
+    assert run_python(MAIN_JOB, NUMBA_DISABLE_JIT="1") == "[0 1]\n"
+
+
+def test_no_writable_cache_folder():
+    # Permissions do not stop root, so each folder fails Numba's own test of it.
+    code = """
+from numba.core import caching
+
+def refuse(self):
+    raise PermissionError
+
+caching._CacheLocator.ensure_cache_path = refuse
+"""
+    output = run_python(code + MAIN_JOB + "print('numba' in gpubox.available_backends())")
+    assert output == "[0 1]\nTrue\n"
+
+
+def test_only_what_is_called_is_compiled_and_it_is_cached(tmp_path):
+    code = "import gpubox; gpubox.box_iou([[0, 0, 1, 1]], [[0, 0, 1, 1]])"
+    options = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    assert run_python(code, **options).count("data saved") == 1
+    again = run_python(code, **options)
+    assert (again.count("data saved"), again.count("data loaded")) == (0, 1)
+
+
+def test_the_numba_kernels_with_bounds_checks_and_without_avx512(tmp_path):
+    """The two share a run, as each compiles every kernel anew."""
+    older = {"NUMBA_CPU_NAME": "generic"} if platform.machine() == "x86_64" else {}
+    command = sys.executable, "-m", "pytest", "-q", "-k", "numba", *KERNEL_TESTS
+    assert "passed" in run(*command, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path), **older)
+
+
+def test_bounds_checks_reach_the_vector_loads():
+    code = """
+        import numba, numpy as np
+        from gpubox._backends.numba import _memory, lanes
+
+        read = numba.njit(lambda array: lanes.first(_memory.load(array, 1)))
+        print(read(np.arange(17)))
+        try:
+            read(np.arange(16))
+        except IndexError:
+            print("caught")
+    """
+    assert run_python(code, NUMBA_BOUNDSCHECK="1") == "1\ncaught\n"
+
+
+def test_an_array_that_only_speaks_dlpack():
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    boxes = Foreign(np.float32([[0, 0, 2, 1]]))
+    assert gpubox.get_array_module(boxes) is np
+    assert gpubox.Assigner(boxes)(boxes).matches.tolist() == [0]
+    assert gpubox.box_convert(boxes, "xyxy", "yxyx").tolist() == [[0, 0, 1, 2]]
