@@ -1,10 +1,30 @@
 from itertools import cycle
+from pathlib import Path
 
 import pytest
 
+import gpubox
+
 
 def pytest_addoption(parser):
-    parser.addoption("--voc", metavar="FOLDER", help="also time assignment on these annotations")
+    parser.addoption(
+        "--voc",
+        action="append",
+        default=[],
+        metavar="FOLDER[=CLASS,...]",
+        help="also time assignment on these annotations",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "voc_data" in metafunc.fixturenames:
+        metafunc.parametrize("voc_data", metafunc.config.getoption("--voc"), indirect=True)
+
+
+@pytest.fixture(scope="module")
+def voc_data(request):
+    folder, _, classes = request.param.partition("=")
+    return Path(folder).name, gpubox.voc.load(folder, classes.split(",") if classes else None)
 
 
 @pytest.fixture

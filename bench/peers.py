@@ -211,8 +211,8 @@ def torchvision_detect(anchors, image_shape):
     """SSD's own post-processing. It takes logits, so its time includes a softmax."""
     from types import SimpleNamespace
 
-    from torchvision.models.detection import SSD
     from torchvision.models.detection._utils import BoxCoder
+    from torchvision.models.detection.ssd import SSD
 
     (anchors,) = to_torch(anchors)
     model = SimpleNamespace(
