@@ -6,6 +6,8 @@ DLPack does it, which orders their streams.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ _TO_TORCH = {dtype: torch_dtype for torch_dtype, dtype in _TO_NUMPY.items()}
 @contextmanager
 def scope(device: int) -> Iterator[None]:
     cuda = gpu.cupy().cuda
-    stream = cuda.Stream.from_external(torch.cuda.current_stream(device))
+    stream = _cupy_stream(torch.cuda.current_stream(device).cuda_stream)
     with cuda.Device(device), stream, cuda.using_allocator(_allocate):
         yield
 
@@ -37,11 +39,19 @@ def to_cupy(tensor: Array) -> Array:
 
 def from_cupy(plain: Array) -> Array:
     """A result of `_allocate` goes back as that very tensor, so `record_stream` works on it."""
-    owner = getattr(plain.data.mem, "_owner", None)
+    owner: Any = getattr(plain.data.mem, "_owner", None)
     fills_owner = isinstance(owner, torch.Tensor) and 0 < plain.nbytes == owner.nbytes
     if fills_owner and plain.flags.c_contiguous and plain.dtype in _TO_TORCH:
         return owner.view(_TO_TORCH[plain.dtype]).view(plain.shape)
     return torch.from_dlpack(plain)
+
+
+@lru_cache(maxsize=64)
+def _cupy_stream(handle: int) -> Any:
+    # Only recent releases of torch give their streams this method themselves.
+    return gpu.cupy().cuda.Stream.from_external(
+        SimpleNamespace(__cuda_stream__=lambda: (0, handle))
+    )
 
 
 def _in_scope(device: int) -> bool:

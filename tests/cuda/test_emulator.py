@@ -75,8 +75,8 @@ def test_host_and_device_arrays_do_not_mix(cupy):
 
 def test_the_stand_in_offers_nothing_that_cupy_lacks(emulated):
     real = pytest.importorskip("cupy")
-    assert emulated._FUNCTIONS <= set(dir(real))
-    assert emulated._METHODS <= set(dir(real.ndarray))
+    assert set(dir(real)) >= emulated._FUNCTIONS
+    assert set(dir(real.ndarray)) >= emulated._METHODS
     assert set(vars(emulated.cuda)) <= set(dir(real.cuda))
     assert set(vars(emulated.cuda.runtime)) <= set(dir(real.cuda.runtime))
     assert real.ndarray.__module__ == emulated.ndarray.__module__

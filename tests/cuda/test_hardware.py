@@ -100,7 +100,7 @@ def test_cupy_work_follows_the_current_stream(cupy, ordered):
 def test_torch_work_follows_the_current_stream(cupy, torch, monkeypatch, ordered):
     if not ordered:
         elsewhere = cupy.cuda.Stream(non_blocking=True)
-        monkeypatch.setattr(cupy.cuda.Stream, "from_external", lambda _: elsewhere)
+        monkeypatch.setattr("gpubox._arrays._torch_gpu._cupy_stream", lambda _: elsewhere)
     assign, source = gpubox.Assigner(ANCHORS, check=False), torch.from_numpy(BOXES[0]).cuda()
     boxes, stream = torch.zeros_like(source), torch.cuda.Stream()
     torch.cuda.synchronize()

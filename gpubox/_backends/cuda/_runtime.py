@@ -34,7 +34,7 @@ def kernel(file: str, name: str, threads: int, **macros: Any) -> Any:
 
 
 def _read_source(file: str, seen: set[str]) -> str:
-    """A file with its headers pasted in, since CuPy's disk cache does not see a header change."""
+    """A file with its headers pasted in, so that CuPy's disk cache sees any change to them."""
     if file in seen:
         return ""
     seen.add(file)

@@ -4,10 +4,13 @@ It shows wrong logic, missing barriers and stray accesses. It shows nothing of s
 order, or of a plain access that should have been atomic.
 """
 
+import shutil
 import sys
 from contextlib import contextmanager
 from functools import cache
 from unittest import mock
+
+import pytest
 
 from gpubox import _backends
 from gpubox._arrays import gpu
@@ -23,6 +26,8 @@ _BACKEND = f"{_backends.__name__}.cuda"
 @contextmanager
 def emulated_gpu(seed=0):
     """While open, gpubox uses the stand-in, which is yielded. `seed` decides the threads' order."""
+    if sys.platform != "linux" or not shutil.which("g++"):
+        pytest.skip("the CUDA emulator needs Linux and g++")
     runtime.luck.seed(seed)
     runtime.record.clear()
     outside = _swap_backend({})

@@ -2,11 +2,11 @@
 
 import ctypes
 import hashlib
-import os
 import re
 import subprocess
 from functools import cache
 from pathlib import Path
+from uuid import uuid4
 
 _HERE = Path(__file__).parent
 _BUILT = _HERE / "__pycache__"
@@ -32,7 +32,7 @@ def _build(source, flags, mode=ctypes.DEFAULT_MODE):
     library = _BUILT / f"{digest[:24]}.so"
     if not library.exists():
         _BUILT.mkdir(exist_ok=True)
-        partial = library.with_suffix(f".{os.getpid()}")
+        partial = library.with_suffix(f".{uuid4().hex}")
         subprocess.run(
             [*_COMPILER, *flags, "-", "-o", partial], input=source, text=True, check=True
         )

@@ -2,14 +2,20 @@
 
 import ctypes
 import mmap
+from functools import cache
 
 import numpy as np
 
 POISON = 0x6B  # As any type, a huge positive number, which wins comparisons and so shows.
 
 _ALIGNMENT = 16
-_protect = ctypes.CDLL(None).mprotect
-_protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+@cache
+def _mprotect():
+    function = ctypes.CDLL(None).mprotect
+    function.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    return function
 
 
 class Allocation:
@@ -21,7 +27,7 @@ class Allocation:
         mapped = mmap.mmap(-1, inside + 2 * page, mmap.MAP_PRIVATE)
         pages = np.frombuffer(mapped, np.uint8)
         for guard in 0, page + inside:
-            if _protect(pages.ctypes.data + guard, page, 0):
+            if _mprotect()(pages.ctypes.data + guard, page, 0):
                 raise MemoryError("no guard page could be set")
         pages[page:-page] = POISON
 

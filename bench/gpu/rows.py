@@ -1,0 +1,140 @@
+"""What is timed, against whom, and what it should reach."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torchvision
+
+import gpubox
+
+from .. import peers, workloads
+from . import contenders
+from .contenders import array_peers, from_host, in_graph, on_cupy, on_torch
+
+
+class Row(NamedTuple):
+    name: str
+    inputs: tuple
+    ours: dict[str, Callable]
+    peers: dict[str, Callable]
+    speedup: tuple | None = None  # Over the fastest peer: (at least, aim).
+    bandwidth: tuple | None = None  # Output bytes a second over copy bandwidth: (at least, aim).
+
+
+def _ours(function, waits=False):
+    entries = {"gpubox, CuPy": on_cupy(function), "gpubox, torch": on_torch(function)}
+    return entries if waits else {**entries, "gpubox, torch graph": in_graph(function)}
+
+
+def _anchors(large, tiny):
+    if tiny:
+        return gpubox.anchors.ssd300().boxes[::40]
+    # A detector's anchors on an 800 x 1344 image: 201,600 of them.
+    return (gpubox.anchors.retinanet((800, 1344)) if large else gpubox.anchors.ssd300()).boxes
+
+
+def _batch(images, count, sizes, tiny, padded=True):
+    """Images with `count` boxes each, or if `padded` with that many on average."""
+    images, count = (2, 3) if tiny else (images, count)
+    if padded:
+        return workloads.batches(images, count, sizes, variants=1)[0]
+    rng = np.random.default_rng(count)
+    boxes = workloads.boxes(rng, images * count, sizes).reshape(images, count, 4)
+    return boxes, rng.integers(1, 21, (images, count), np.int32)
+
+
+def _assign_row(name, anchors, batch, check=False, **targets):
+    assign = gpubox.Assigner(anchors, variances=workloads.VARIANCES, check=check)
+    images, rows = batch[1].shape
+    counters = np.arange(images)[:, None], np.arange(rows, dtype=np.int32)
+    rivals = array_peers(contenders.dense_assign, anchors, *counters)
+    rivals["torchvision"] = contenders.torchvision_assign(anchors)
+    return Row(f"assign, {name}", batch, _ours(assign, waits=check), rivals, **targets)
+
+
+def assign(tiny):
+    small, large = _anchors(False, tiny), _anchors(True, tiny)
+    voc_like = partial(_batch, count=3, sizes=workloads.LARGE_OBJECTS, tiny=tiny)
+    yield _assign_row("SSD300 x 32", small, voc_like(32), speedup=(2, 5))
+    yield _assign_row("SSD300 x 1,024", small, voc_like(1024), bandwidth=(0.5, 0.8))
+    for count, sizes, speedup in (
+        (8, workloads.MIXED_OBJECTS, (2, 5)),
+        (300, workloads.CROWD, (10, 30)),
+    ):
+        batch = _batch(8, count, sizes, tiny, padded=False)
+        yield _assign_row(f"201,600 anchors x 8, {count} boxes each", large, batch, speedup=speedup)
+
+
+def assign_variants(tiny):
+    anchors, batch = _anchors(False, tiny), _batch(32, 3, workloads.LARGE_OBJECTS, tiny)
+    yield _assign_row("SSD300 x 32, check=True", anchors, batch, check=True)
+
+    uploading = gpubox.Assigner(anchors, variances=workloads.VARIANCES, device="cuda")
+    yield Row(
+        'assign, SSD300 x 32, host boxes with device="cuda"',
+        batch,
+        {"gpubox, NumPy": from_host(uploading)},
+        {"torchvision": contenders.torchvision_assign(anchors, upload_each_call=True)},
+        speedup=(20, None),
+    )
+
+    crowds = _batch(32, 130, workloads.FACES, tiny, padded=False)
+    yield _assign_row("SSD300 x 32, crowds of 130 faces", anchors, crowds)
+    identical = np.tile(np.float32([0.4, 0.4, 0.45, 0.47]), (1, 5 if tiny else 500, 1))
+    labels = np.ones(identical.shape[:2], np.int32)
+    yield _assign_row("SSD300, 500 identical boxes", anchors, (identical, labels))
+
+
+def mining(tiny):
+    for rows, length in (32, 8732), (8, 200_000), (1, 20_000_000):
+        shape = (min(rows, 2), 900) if tiny else (rows, length)
+        yield Row(
+            f"mining, {rows} x {length:,}",
+            workloads.loss_batches(*shape, variants=1)[0],
+            _ours(gpubox.hard_negative_mining),
+            {
+                "torch.topk": on_torch(contenders.topk_mining),
+                "torchvision": on_torch(partial(peers.double_sort_mining, ratio=contenders.RATIO)),
+                **array_peers(contenders.sort_mining, np.arange(shape[0])),
+            },
+            speedup=(2, 5),
+        )
+
+
+def iou(tiny):
+    rng = np.random.default_rng(0)
+    yield Row(
+        "IoU matrix, 2,000 x 200,000",
+        tuple(workloads.boxes(rng, count) for count in ((5, 80) if tiny else (2000, 200_000))),
+        _ours(gpubox.box_iou),
+        {"torchvision": on_torch(torchvision.ops.box_iou), **array_peers(contenders.dense_iou)},
+        speedup=(1, None),
+        bandwidth=(0.7, 0.9),
+    )
+
+
+def detection(tiny):
+    rng = np.random.default_rng(0)
+    yield Row(
+        "nms, 9,000 boxes",
+        workloads.proposals(rng, 90 if tiny else 9000),
+        _ours(partial(gpubox.nms, iou_threshold=0.5), waits=True),
+        {"torchvision": on_torch(partial(torchvision.ops.nms, iou_threshold=0.5))},
+        speedup=(2, 5),
+    )
+    anchors = _anchors(False, tiny)
+    detect = partial(gpubox.Assigner(anchors, variances=workloads.VARIANCES).detect, clip=(1, 1))
+    images, columns = (1, 3) if tiny else (32, 21)
+    for scores, trained in ("trained", True), ("near-uniform", False):
+        yield Row(
+            f"detect, 32 x 8732 x 21, {scores} scores",
+            workloads.network_outputs(rng, anchors, images, columns, trained),
+            _ours(detect, waits=True),
+            {"torchvision": contenders.torchvision_detect(anchors, (1, 1))},
+            speedup=(10, 50),
+        )
+
+
+GROUPS = {group.__name__: group for group in (assign, assign_variants, mining, iou, detection)}

@@ -1,0 +1,59 @@
+"""`scripts/gpu-check`, as far as it goes without a GPU."""
+
+import json
+import subprocess
+import sys
+
+from bench.gpu.parts import ROOT, SHARED_SECONDS, Part, all_parts
+from bench.gpu.report import render
+from bench.gpu.run import run_parts
+
+
+def test_a_rehearsal_times_every_contender_and_says_that_it_is_one(tmp_path):
+    command = [sys.executable, ROOT / "scripts/gpu-check", "--rehearse", "--out", ".", "iou"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    report = (tmp_path / "report.md").read_text("utf-8")
+    assert "No figure here is a GPU's result" in report
+    assert "meets" not in report
+    machine, timing = json.loads((tmp_path / "results.json").read_text())["parts"]
+    assert machine["results"][0]["card"] is None
+    (row,) = timing["results"]
+    assert [peer["agreement"] for peer in row["peers"].values()] == [1] * 4
+
+
+def test_it_goes_on_past_a_failure_a_missing_tool_and_a_hang():
+    def python(code):
+        return [sys.executable, "-c", code]
+
+    parts = [
+        Part("fails", python("exit(1)")),
+        Part("is missing", [str(ROOT / "no such tool")]),
+        Part("hangs", python("import time; time.sleep(600)"), -SHARED_SECONDS),
+        Part("passes", python("print('RESULT {\"a\": 1}')"), 600),
+    ]
+    outcomes = list(run_parts(parts, rehearse=False))
+    statuses = [outcome["status"].partition(":")[0] for outcome in outcomes]
+    assert statuses == ["failed", "not started", "out of time", "passed"]
+    assert outcomes[-1]["results"] == [{"a": 1}]
+
+
+def test_the_limits_add_up_to_less_than_eight_minutes():
+    assert SHARED_SECONDS + sum(part.seconds_alone for part in all_parts(False)) < 8 * 60 - 10
+
+
+def test_verdicts_go_by_the_fastest_peer():
+    def figures(wall):
+        return {"wall": wall, "output_bytes": 6, "peak_bytes": None}
+
+    row = {
+        "row": "a made-up row",
+        "ours": {"quick": figures(1), "fair": figures(2), "slow": figures(4)},
+        "peers": {"best": figures(6), "worst": figures(60)},
+        "copy_bandwidth": 10,
+        "speedup": [2, 5],
+        "bandwidth": [0.5, None],
+    }
+    report = render([{"part": "", "status": "", "seconds": 0, "results": [row]}], rehearse=False)
+    assert "6.0x, meets the aim of 5x | 60%, meets 50%" in report
+    assert "3.0x, meets 2x | 30%, **short of 50%**" in report
+    assert "1.5x, **short of 2x**" in report
