@@ -39,7 +39,7 @@ DEVICE Extent<T> centre_shift(Corners<T> a, Corners<T> b) {
     return {((a.x1 - b.x1) + (a.x2 - b.x2)) * T(0.5), ((a.y1 - b.y1) + (a.y2 - b.y2)) * T(0.5)};
 }
 
-// `part / whole`, and finite where both are 0. Most pairs of boxes are apart, and skip the division.
+// `part / whole`, and finite where both are 0. Most boxes are apart, and skip the division.
 template <class T>
 DEVICE T share(T part, T whole) {
     if (whole <= 0 || (part == 0 && whole == whole)) return part;

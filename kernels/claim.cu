@@ -65,8 +65,8 @@ DEVICE Choice best_choice(AnchorTree tree, Box box, Open open) {
     }
 }
 
-// Greedy bipartite matching, as the Suitor algorithm of Manne and Halappanavar: a box takes the best
-// anchor whose holder it beats, and the block goes on with whichever of the two is left over.
+// Greedy bipartite matching, as the Suitor algorithm of Manne and Halappanavar: a box takes the
+// best anchor whose holder it beats, and the block goes on with whichever of the two is left over.
 DEVICE void propose(AnchorTree tree, const Box* boxes, int row, int* claims, Choice wish) {
     const auto holder_of = [&](Choice wish) {
         return static_cast<volatile int*>(claims)[anchor_of(wish)];

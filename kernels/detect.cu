@@ -87,7 +87,8 @@ KERNEL detect_classes(const Box* __restrict__ anchors,      // (A,)
         count = ranking.take(left, anchor);
         bool alive = threadIdx.x < count;
         Box box = {0, 0, 0, 0};
-        if (alive) box = clip(decode(offsets[anchor], anchors[anchor], rule.variances), rule.window);
+        if (alive)
+            box = clip(decode(offsets[anchor], anchors[anchor], rule.variances), rule.window);
         boxes[threadIdx.x] = box;
         __syncthreads();
 

@@ -64,7 +64,7 @@ KERNEL count_chunks(const Real* __restrict__ losses,   // (B, A)
                     const Label* __restrict__ labels,  // (B, A)
                     i64 A, double ratio, i64 at_least,
                     Tally* tallies,                    // (B,), all 0 before pass 0
-                    int* __restrict__ last_counts,     // (B, chunks, BINS): written in the last pass
+                    int* __restrict__ last_counts,     // (B, chunks, BINS), of the last pass
                     i64 pass)
 {
     const Row row = {losses + blockIdx.y * A, labels + blockIdx.y * A};

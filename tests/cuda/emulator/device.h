@@ -130,5 +130,6 @@ struct Entry<kernel> {
     }                                                                                            \
     extern "C" __attribute__((visibility("default"))) const char* launch_##name(                 \
         const emulator::Index* sizes, void** arguments, emulator::Word seed) {                   \
-        return emulator::launch(emulator::Entry<name>::get(), sizes[0], sizes[1], arguments, seed); \
+        const emulator::Kernel kernel = emulator::Entry<name>::get();                            \
+        return emulator::launch(kernel, sizes[0], sizes[1], arguments, seed);                    \
     }

@@ -71,7 +71,7 @@ void yield(State state) {
     if (!_setjmp(fiber->context)) _longjmp(scheduler, 1);
 }
 
-// A fiber serves one thread after another. `swapcontext` makes a system call, so it only starts one.
+// A fiber serves one thread after another. `setcontext` is slow, so it only starts fibers.
 void serve() {
     for (;;) {
         kernel.call(arguments);
@@ -190,12 +190,12 @@ void run_grid() {
     }
 }
 
-// A guard page raises the first. The compiler's bounds and alignment checks raise one of the others.
+// A guard page raises the first. The compiler's own checks raise one of the others.
 constexpr int FAULTS[] = {SIGSEGV, SIGILL, SIGTRAP};
 
 void on_fault(int signal) {
     fail(signal == SIGSEGV ? "an access outside a buffer"
-                           : "a misaligned access, or an index outside an array");
+                           : "a misaligned access, an index outside an array, or an overflow");
 }
 
 }  // namespace
