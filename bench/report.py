@@ -104,9 +104,9 @@ def heading(run):
     versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
     return (
         "# Benchmark results\n\n"
-        "Written by `scripts/bench`; [Performance](performance.md) gives the method. Median times on "
-        f"{os.cpu_count()} cores of an {machine['cpu']['brand_raw']} {vectors} AVX-512, with Python "
-        f"{machine['python_version']}, {versions}.\n"
+        "Written by `scripts/bench`; [Performance](performance.md) gives the method. "
+        f"Median times on {os.cpu_count()} cores ({machine['cpu']['brand_raw']}, {vectors} "
+        f"AVX-512), with Python {machine['python_version']}, {versions}.\n"
     )
 
 

@@ -13,7 +13,14 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, aligned_empty
-from ._validate import height_and_width, number, one_of, require_indexable, whole_number
+from ._validate import (
+    height_and_width,
+    number,
+    one_of,
+    require_indexable,
+    require_real,
+    whole_number,
+)
 
 __all__ = [
     "Anchors",
@@ -210,7 +217,7 @@ def retinanet(image_shape: Sequence[int], *, pixels: bool = False) -> Anchors:
 
 
 def _positive(values: Any, name: str) -> Array:
-    array = np.atleast_1d(np.asarray(values, np.float64))
+    array = np.atleast_1d(require_real(np.asarray(values), name)).astype(np.float64)
     if array.ndim != 1 or not np.all((array > 0) & (array < np.inf)):
         raise ValueError(f"{name} must be finite numbers above 0, got {values}")
     return array

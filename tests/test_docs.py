@@ -17,7 +17,7 @@ SCOPE = {"gpubox": gpubox, "np": np}
 
 
 def test_docstrings():
-    found = pkgutil.walk_packages(gpubox.__path__, "gpubox.")
+    found = pkgutil.walk_packages(gpubox.__path__, "gpubox.", onerror=lambda name: None)
     names = [m.name for m in found if not re.search(r"__main__|_backends\.", m.name)]
     results = [doctest.testmod(import_module(name), extraglobs=SCOPE) for name in names]
     assert sum(result.attempted for result in results) > 20

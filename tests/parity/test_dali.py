@@ -20,7 +20,7 @@ def box_encoder(anchors, boxes, labels):
 
 
 def test_box_encoder_apart_from_exact_ties(backend, images):
-    anchors, boxes = gpubox.anchors.ssd300().boxes, images[0][: 8 if backend == "cuda" else None]
+    anchors, boxes = gpubox.anchors.ssd300().boxes, images[0]
     row_numbers = [np.arange(1, len(image) + 1, dtype=np.int32) for image in boxes]
     their_offsets, their_labels = box_encoder(anchors, boxes, row_numbers)
     assign = gpubox.Assigner(anchors, force="last", variances=VARIANCES, backend=backend)

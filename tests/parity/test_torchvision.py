@@ -69,7 +69,7 @@ def test_retinanet_anchors_bit_for_bit(shape):
     ids=["ssd", "retinanet"],
 )
 def test_matchers_exactly_and_the_box_coder(backend, images, anchors, rule, matcher):
-    boxes = [image * 300 for image in images[0][: 8 if backend == "cuda" else None]]
+    boxes = [image * 300 for image in images[0]]
     assign = gpubox.Assigner(anchors, backend=backend, **rule)
     coder = BoxCoder([1 / variance for variance in assign.variances])
     targets = assign(boxes)
