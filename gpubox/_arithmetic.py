@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import PLAIN, Array, Library, library_of
+from ._arrays import PLAIN, Array, Library, in_torch_compile, library_of
 from ._formulas import Box
 from ._validate import require_boxes, require_real
 
@@ -69,7 +69,8 @@ def admit(library: Library, x: Array, name: str) -> Array:
         return x
     if is_live(x):
         raise TypeError(f"{name} is a {library_of(x).name} tensor among {library.name} tensors")
-    return require_real(library_of(x).unwrap(x), name)
+    plain = library_of(x).unwrap(x)
+    return plain if in_torch_compile() else require_real(plain, name)  # It hides NumPy's dtypes.
 
 
 def as_boxes(**operands: Array) -> tuple[Workspace, list[Array]]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _symbolic
+from ._arithmetic import as_boxes
 from ._arrays import Array, aligned_empty, library_of, no_autograph, no_compilers, to_numpy
 from ._backends import named_backend
 from ._backends.protocol import Backend, Force, MatchRule
@@ -137,10 +138,10 @@ class Assigner:
                 positive is ignored if more than half of it lies in one region.
         """
         data = leading_array(boxes)
-        if library_of(data).is_symbolic(data):
-            return Targets(
-                *_symbolic.assign(self, len(self.anchors), data, boxes, labels, ignore_regions)
-            )
+        for given in data, labels, ignore_regions:
+            if given is not None and library_of(given).is_symbolic(given):
+                arguments = boxes, labels, ignore_regions
+                return Targets(*_symbolic.assign(self, len(self.anchors), given, *arguments))
 
         route = Route(data, self.backend, self._device)
         with route.scope():
@@ -165,10 +166,11 @@ class Assigner:
     @no_autograph
     def decode(self, offsets: Array) -> Array:
         """Corners from (..., A, 4) offsets: the inverse of the encoding. Gradients flow."""
-        shape = tuple(getattr(offsets, "shape", None) or np.shape(offsets))
-        if len(shape) < 2 or shape[-2] not in (len(self.anchors), None):
-            raise ValueError(f"offsets must have shape (..., {len(self.anchors)}, 4), got {shape}")
-        return decode_boxes(offsets, self.anchors, self.variances)
+        space, (offsets,) = as_boxes(offsets=offsets)
+        shape, anchors = tuple(offsets.shape), self._columns.T
+        if len(shape) < 2 or shape[-2] not in (len(anchors), None):
+            raise ValueError(f"offsets must have shape (..., {len(anchors)}, 4), got {shape}")
+        return space.give(decode_boxes(offsets, anchors, self.variances))
 
     @no_compilers
     def detect(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._arithmetic import as_boxes, broadcast_shape, coordinates, is_live, quietly, stack_tensors
-from ._arrays import Array, get_array_module, library_of, no_autograph
+from ._arrays import Array, get_array_module, library_of, no_autograph, no_compilers
 from ._arrays import aligned as aligned_copy
 from ._backends import named_backend
 from ._formulas import IOU_KINDS, Box, area, intersection, share
@@ -37,7 +37,11 @@ def box_iou(
         if backend is not None:
             named_backend(backend)
         return _by_formula(a, b, kind, aligned)
+    return _by_kernel(a, b, kind, backend)
 
+
+@no_compilers
+def _by_kernel(a: Array, b: Array, kind: str, backend: str | None) -> Array:
     route = Route(a, backend)
     b_may_widen = library_of(b) is route.library  # As in `as_floats`.
     with route.scope():

@@ -12,13 +12,13 @@ from ._arrays import Array, Framework, library_of
 def assign(
     assigner: Callable[..., Sequence[Array]],
     anchor_count: int,
-    data: Array,
+    traced: Array,
     boxes: Any,
     labels: Any,
     regions: Any,
 ) -> Sequence[Array]:
-    """Have the graph of `data` call `assigner` each time that it runs, if it can."""
-    return cast(Framework, library_of(data)).call_with_values(
+    """Have the graph of `traced` call `assigner` each time that it runs, if it can."""
+    return cast(Framework, library_of(traced)).call_with_values(
         lambda boxes, labels, regions: assigner(boxes, labels, ignore_regions=regions),
         [((anchor_count,), "int32"), ((anchor_count, 4), "float32"), ((anchor_count,), "int32")],
         boxes,

@@ -4,7 +4,7 @@ from ._framework import Framework
 from ._library import Array, Library
 from ._memory import aligned, aligned_empty
 from ._recognise import PLAIN, get_array_module, library_of, to_numpy
-from ._tracers import no_autograph, no_compilers
+from ._tracers import in_torch_compile, no_autograph, no_compilers
 
 __all__ = [
     "PLAIN",
@@ -14,6 +14,7 @@ __all__ = [
     "aligned",
     "aligned_empty",
     "get_array_module",
+    "in_torch_compile",
     "library_of",
     "no_autograph",
     "no_compilers",

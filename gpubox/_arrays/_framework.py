@@ -71,6 +71,12 @@ class Framework(Library, ABC):
         return self.repeat(limits.bits - 1, try_bit, (sign, zero + 2 ** (limits.bits - 2)))[0]
 
 
+def ragged_refused(padding_call: str) -> TypeError:
+    return TypeError(
+        f"only assignment takes ragged tensors. Use {padding_call}: rows of zeros are padding"
+    )
+
+
 def finish_cupy_work() -> None:
     """Wait for CuPy's current stream."""
     gpu.cupy().cuda.get_current_stream().synchronize()

@@ -36,13 +36,13 @@ class Jax(Framework):
 
     def device(self, x: Array) -> int | None:
         # An array that is spread over several GPUs is gathered on the host.
-        if self.is_symbolic(x) or len(devices := x.devices()) > 1:
+        if self.is_symbolic(x) or len(devices := x.sharding.device_set) > 1:
             return None
         (device,) = devices
         return device.local_hardware_id if device.platform == "gpu" else None
 
     def is_on_host(self, x: Array) -> bool:
-        return [device.platform for device in x.devices()] == ["cpu"]
+        return [device.platform for device in x.sharding.device_set] == ["cpu"]
 
     def is_symbolic(self, x: Array) -> bool:
         return isinstance(x, jax.core.Tracer)  # As under `jit`, so under `grad` and `vmap`.

@@ -1,7 +1,6 @@
 """Telling which library an array belongs to, without importing any."""
 
 import sys
-from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -12,7 +11,6 @@ from ._library import Array, Library
 
 PLAIN = Library()
 
-_FRAMEWORKS = ("torch", "tensorflow", "jax")
 _known: dict[type, Library] = dict.fromkeys((np.ndarray, list, tuple), PLAIN)
 
 
@@ -24,11 +22,22 @@ def library_of(x: Array) -> Library:
 
 
 def _find(x: Array) -> Library:
-    for name in _FRAMEWORKS:
-        if name in sys.modules:
-            library: Library = import_module(f"._{name}", __package__).LIBRARY
-            if library.owns(x):
-                return library
+    # Import statements, since `torch.compile` cannot follow `import_module`.
+    if sys.modules.get("torch"):
+        from ._torch import LIBRARY as TORCH
+
+        if TORCH.owns(x):
+            return TORCH
+    if sys.modules.get("tensorflow"):
+        from ._tensorflow import LIBRARY as TENSORFLOW
+
+        if TENSORFLOW.owns(x):
+            return TENSORFLOW
+    if sys.modules.get("jax"):
+        from ._jax import LIBRARY as JAX
+
+        if JAX.owns(x):
+            return JAX
     return PLAIN
 
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tensorflow.python.eager.record import could_possibly_record
 
 from . import gpu
-from ._framework import Framework, Spec, copy_out, finish_cupy_work
+from ._framework import Framework, Spec, copy_out, finish_cupy_work, ragged_refused
 from ._library import Array
 from ._memory import ALIGNMENT, aligned
 
@@ -165,11 +165,8 @@ def _under_xla() -> bool:
 
 
 def _dense(x: Array) -> Array:
-    if isinstance(x, tf.RaggedTensor | tf.SparseTensor):
-        raise TypeError(
-            f"this call takes dense tensors, got a {type(x).__name__}. For ragged boxes use "
-            "boxes.to_tensor(): rows of zeros are padding"
-        )
+    if isinstance(x, tf.RaggedTensor):
+        raise ragged_refused("boxes.to_tensor()")
     return tf.convert_to_tensor(x)
 
 
@@ -232,10 +229,9 @@ def _take_apart(x: Any, inputs: list[Array]) -> Callable[[Sequence[Array]], Any]
 
 
 def _static_shape(x: Any) -> Any:
-    if isinstance(x, list | tuple):
-        first = next(item for item in x if tf.is_tensor(item))
-        return tf.TensorShape([len(x)]).concatenate(first.shape)
-    return tf.TensorShape(x.shape)
+    if isinstance(x, list | tuple):  # Of images or of rows. An empty one holds no rows.
+        return tf.TensorShape([len(x)]).concatenate(_static_shape(x[0]) if x else [4])
+    return tf.TensorShape(getattr(x, "shape", ()))
 
 
 LIBRARY = TensorFlow()

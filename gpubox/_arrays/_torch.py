@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._C._functorch import is_functorch_wrapped_tensor
+from torch._subclasses import FakeTensor
 from torch.autograd.forward_ad import unpack_dual
 
 from . import _torch_gpu
-from ._framework import Framework
+from ._framework import Framework, ragged_refused
 from ._library import Array
 
 _NAMESPACE = SimpleNamespace(
@@ -40,8 +40,9 @@ class Torch(Framework):
 
     def is_symbolic(self, x: Array) -> bool:
         return (
-            torch.compiler.is_compiling()
-            or is_functorch_wrapped_tensor(x)  # Under `torch.func`, as in `vmap` and `grad`.
+            torch.compiler.is_dynamo_compiling()
+            or type(x) is FakeTensor  # Under `torch.export`.
+            or torch._C._are_functorch_transforms_active()  # `torch.func.vmap`, `grad` and so on.
             or torch._C._is_tracing()
         )
 
@@ -55,6 +56,8 @@ class Torch(Framework):
         return _torch_gpu.scope(device)
 
     def unwrap(self, x: Array) -> Array:
+        if x.is_nested:
+            raise ragged_refused("torch.nested.to_padded_tensor(boxes, 0)")
         if x.dtype is torch.bfloat16:
             x = x.float()
         return _torch_gpu.to_cupy(x) if x.is_cuda else x.numpy(force=True)

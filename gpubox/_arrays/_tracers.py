@@ -9,6 +9,10 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+def in_torch_compile() -> bool:
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
 def no_autograph(function: Callable[P, R]) -> Callable[P, R]:
     """`tf.autograph.experimental.do_not_convert`, without importing TensorFlow.
 
@@ -26,7 +30,7 @@ def no_compilers(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        if in_torch_compile():
             return sys.modules["torch"].compiler.disable(function)(*args, **kwargs)
         return function(*args, **kwargs)
 

@@ -98,16 +98,23 @@ class MultiboxLoss(keras.losses.Loss):
 
 
 def _check_shapes(y_true: Array, y_pred: Array) -> tuple[Array, Array]:
-    if not isinstance(y_true, tf.Tensor) or not y_true.shape.is_compatible_with([None, None, 5]):
+    if not _fits(y_true, [None, None, 5]):
         raise ValueError(
-            "y_true must be gpubox.tf.pack(targets), of shape (B, A, 5), got "
-            f"{getattr(y_true, 'shape', type(y_true).__name__)}"
+            f"y_true must be gpubox.tf.pack(targets), of shape (B, A, 5), got {_describe(y_true)}"
         )
     y_true = tf.ensure_shape(y_true, [None, None, 5])
     wanted = y_true.shape[:2].concatenate([None])
-    if not y_pred.shape.is_compatible_with(wanted) or y_pred.shape.with_rank(3)[2] in range(6):
+    if not _fits(y_pred, wanted) or y_pred.shape.with_rank(3)[2] in range(6):
         raise ValueError(
-            f"y_pred must have shape (B, A, 4 + C), with the B and A of y_true {y_true.shape} and "
-            f"logits for background and at least one class, got {y_pred.shape}"
+            f"y_pred must be one tensor (B, A, 4 + C), with the B and A of y_true {y_true.shape} "
+            f"and logits for background and at least one class, got {_describe(y_pred)}"
         )
     return y_true, tf.ensure_shape(y_pred, wanted)
+
+
+def _fits(x: Any, shape: Any) -> bool:
+    return isinstance(x, tf.Tensor) and x.shape.is_compatible_with(shape)
+
+
+def _describe(x: Any) -> str:
+    return f"shape {x.shape}" if isinstance(x, tf.Tensor) else f"a {type(x).__name__}"
