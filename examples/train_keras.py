@@ -4,6 +4,7 @@ python examples/train_keras.py BCCD --classes RBC,WBC,Platelets
 """
 
 import argparse
+import math
 
 import keras
 import numpy as np
@@ -15,9 +16,8 @@ import gpubox.tf
 
 SHAPE = 192, 256
 BATCH = 16
-ANCHORS = gpubox.anchors.grid(
-    SHAPE, grids=[(24, 32), (12, 16), (6, 8)], sizes=[(14, 20), (34, 44), (60, 80, 100)]
-)
+GRIDS = [[math.ceil(side / stride) for side in SHAPE] for stride in (8, 16, 32)]
+ANCHORS = gpubox.anchors.grid(SHAPE, GRIDS, sizes=[(14, 20), (34, 44), (60, 80, 100)])
 assign = gpubox.Assigner(ANCHORS, variances=(0.1, 0.1, 0.2, 0.2))
 
 
