@@ -1,5 +1,8 @@
 """TensorFlow tensors: eager ones through DLPack, symbolic ones as graph ops."""
 
+import atexit
+import ctypes
+import gc
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
@@ -128,6 +131,7 @@ class TensorFlow(Framework):
                 "assignment cannot be compiled by XLA (jit_compile=True, which Keras turns on for "
                 "a GPU). Assign in the input pipeline, with Dataset.map, and pass the targets in"
             )
+        _spare_iterators_at_exit()
         inputs: list[Array] = []
         rebuild = _take_apart(arguments, inputs)
         results = tf.numpy_function(
@@ -162,6 +166,21 @@ class TensorFlow(Framework):
 
 def _under_xla() -> bool:
     return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+@cache
+def _spare_iterators_at_exit() -> None:
+    """Keep a pipeline that is still prefetching from hanging the process when it ends.
+
+    An exiting Python stops any thread that asks for the GIL, as a callback does, and an iterator's
+    destructor then waits for that thread for ever. So the last iterators are left to the system.
+    """
+
+    @atexit.register
+    def spare() -> None:
+        for thing in gc.get_objects():
+            if tf.data.Iterator in type(thing).__mro__:
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
 def _dense(x: Array) -> Array:

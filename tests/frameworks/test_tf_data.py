@@ -108,10 +108,10 @@ def test_nms_and_detect_need_values(name):
         tf.function(function)(*arrays)
 
 
-def test_many_parallel_calls_share_the_thread_pool():
-    # Numba's own thread pool aborts the process here.
+def test_many_parallel_calls_and_an_exit_in_their_midst():
+    # Numba's own thread pool would abort in the loop, and TensorFlow would hang at the end.
     run_python("""
-        import numpy as np, tensorflow as tf, gpubox
+        import faulthandler, numpy as np, tensorflow as tf, gpubox
         from tests.strategies import smooth_boxes
 
         assign = gpubox.Assigner(gpubox.anchors.ssd300())
@@ -119,4 +119,8 @@ def test_many_parallel_calls_share_the_thread_pool():
         dataset = tf.data.Dataset.from_tensor_slices(boxes).repeat()
         for step, targets in zip(range(40), dataset.map(assign, num_parallel_calls=8)):
             assert np.array_equal(targets.matches, assign(boxes[step % 4]).matches)
+
+        busy = iter(dataset.map(lambda x: assign(x).labels[0, 0], 4).prefetch(100_000))
+        next(busy)
+        faulthandler.dump_traceback_later(60, exit=True)
     """)
