@@ -1,5 +1,6 @@
 """One of two torch DDP workers. It saves its targets, and the loss and gradient of both."""
 
+import os
 import sys
 from datetime import timedelta
 from pathlib import Path
@@ -30,4 +31,5 @@ mean = loss.detach() / 2
 torch.distributed.all_reduce(mean)
 
 np.savez(folder / f"{rank}.npz", loss=mean, gradient=layer.bias.grad, **targets._asdict())
-torch.distributed.destroy_process_group()
+torch.distributed.barrier()
+os._exit(0)  # Gloo's threads now and then abort an interpreter that is shutting down.
