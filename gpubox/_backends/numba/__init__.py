@@ -6,6 +6,6 @@ from ._facts import find_stranded, flag_boxes
 from ._iou import iou
 from ._mine import mine
 from ._nms import nms
-from ._tiles import Plan as prepare
+from ._tree import Plan as prepare
 
 __all__ = ["assign", "detect", "find_stranded", "flag_boxes", "iou", "mine", "nms", "prepare"]

@@ -17,10 +17,10 @@ from ..protocol import (
 )
 from . import lanes
 from ._compile import helper, inline, kernel
-from ._memory import box_at, in_every_lane, load, load_boxes, store
-from ._search import STEP_DOWN, Ledger, lowest_tied, new_ledger, search, touch, wins
+from ._memory import box_at, in_every_lane, load_boxes, set_bytes, store
+from ._search import STEP_DOWN, Ledger, claim, lowest_tied, new_ledger, search, wins
 from ._threads import draw, share
-from ._tiles import Plan, Tiles, most_covered
+from ._tree import Plan, Tree, descend, most_covered
 from .lanes import WIDTH
 
 _NO_REGIONS = np.empty((0, 0, 4), np.float32)
@@ -36,12 +36,11 @@ def assign(
         aligned_empty((*shape, 4), np.float32),
         aligned_empty(shape, np.int32),
     )
-    plan.note_call(labels.size)
+    box_count = int(np.count_nonzero(labels))
+    plan.note_call(box_count)
     regions = _NO_REGIONS if regions is None else regions
-    nanoseconds = 0.4 * shape[0] * shape[1] + 150 * labels.size
-    share(
-        _assign, len(boxes), nanoseconds, plan.tiles, tuple(rule), boxes, labels, regions, targets
-    )
+    nanoseconds = 0.25 * shape[0] * shape[1] + 300 * box_count
+    share(_assign, len(boxes), nanoseconds, plan.tree, tuple(rule), boxes, labels, regions, targets)
     return targets
 
 
@@ -49,53 +48,46 @@ def assign(
 def _assign(
     tickets: Array, parts: Any, settings: Any, boxes: Array, labels: Array, regions: Array, out: Any
 ) -> None:
-    tiles, rule = Tiles(*parts), MatchRule(*settings)
-    ledger = new_ledger(tiles)
+    tree, rule = Tree(*parts), MatchRule(*settings)
+    ledger = new_ledger(tree)
     losers = np.empty(boxes.shape[1], np.float32)
     for image in draw(tickets, len(boxes)):
         targets = out[0][image], out[1][image], out[2][image]
         _fill_background(targets)
         if len(regions):
-            _ignore_regions(tiles, regions[image], targets)
-        if _place_boxes(tiles, ledger, rule, boxes[image], labels[image], losers):
-            _place_losers(tiles, ledger, boxes[image], losers)
-        _write_targets(tiles, ledger, rule, boxes[image], labels[image], targets)
+            _ignore_regions(tree, ledger.queue, regions[image], targets)
+        if _place_boxes(tree, ledger, rule, boxes[image], labels[image], losers):
+            _place_losers(tree, ledger, boxes[image], losers)
+        _write_targets(tree, ledger, rule, boxes[image], labels[image], targets)
 
 
 @inline
 def _fill_background(targets: Any) -> None:
-    targets[0][:] = BACKGROUND_LABEL
-    targets[1].fill(0)
-    targets[2][:] = BACKGROUND_MATCH
+    set_bytes(targets[0], BACKGROUND_LABEL)
+    set_bytes(targets[1], 0)
+    set_bytes(targets[2], BACKGROUND_MATCH)
 
 
 @inline
-def _ignore_regions(tiles: Tiles, regions: Array, targets: Any) -> None:
+def _ignore_regions(tree: Tree, queue: Array, regions: Array, targets: Any) -> None:
     for row in range(len(regions)):
-        if not formulas.is_real(box_at(regions, row)):
-            continue
-        region = in_every_lane(box_at(regions, row))
-        for first_group in range(0, tiles.group_summaries.shape[1], WIDTH):
-            for group in lanes.each(most_covered(tiles.group_summaries, first_group, region) > 0.5):
-                first_tile = (first_group + group) * WIDTH
-                for tile in lanes.each(
-                    most_covered(tiles.tile_summaries, first_tile, region) > 0.5
-                ):
-                    start = (first_tile + tile) * WIDTH
-                    covered = formulas.iof(lanes, load_boxes(tiles.corners, start), region)
-                    _ignore(tiles, start, covered > 0.5, targets)
+        if formulas.is_real(box_at(regions, row)):
+            region = in_every_lane(box_at(regions, row))
+            head, tail, _ = descend(tree, queue, most_covered, region, 0.5)
+            for tile in queue[head:tail]:
+                covered = formulas.iof(lanes, load_boxes(tree.corners, ~tile), region)
+                for lane in lanes.each(covered > 0.5):
+                    _ignore(tree.anchor_of[~tile + lane], targets)
 
 
 @inline
-def _ignore(tiles: Tiles, start: int, mask: Any, targets: Any) -> None:
-    for lane in lanes.each(mask):
-        anchor = tiles.anchor_of[start + lane]
-        targets[0][anchor], targets[2][anchor] = IGNORED_LABEL, IGNORED_MATCH
+def _ignore(anchor: int, targets: Any) -> None:
+    targets[0][anchor], targets[2][anchor] = IGNORED_LABEL, IGNORED_MATCH
 
 
 @inline
 def _place_boxes(
-    tiles: Tiles, ledger: Ledger, rule: MatchRule, boxes: Array, labels: Array, losers: Array
+    tree: Tree, ledger: Ledger, rule: MatchRule, boxes: Array, labels: Array, losers: Array
 ) -> bool:
     """Note each anchor's best box and each box's claim, and tell whether a box lost its claim.
 
@@ -107,37 +99,30 @@ def _place_boxes(
         if not formulas.takes_part(box_at(boxes, row), labels[row]):
             continue
         box = in_every_lane(box_at(boxes, row))
-        iou, ties = search(tiles, ledger, box, row, min(note_from, _FIRST_CUT), note_from, False)
+        iou, ties = search(tree, ledger, box, row, min(note_from, _FIRST_CUT), note_from, False)
         if not ties or rule.force == Force.NONE:
             continue
         if rule.force == Force.TIES or rule.force == Force.TIES_LAST:
-            for entry in range(ties):
-                for lane in lanes.each(ledger.tied[entry, 1]):
-                    _claim(ledger, ledger.tied[entry, 0] + lane, row, iou)
+            for slot in ledger.tied[:ties]:
+                claim(ledger, slot, row, iou)
             continue
 
-        slot = lowest_tied(tiles, ledger, ties)
+        slot = lowest_tied(tree, ledger, ties)
         held, holder = ledger.claim_iou[slot], ledger.claim_row[slot]
         if held == 0 or rule.force == Force.LAST:
-            _claim(ledger, slot, row, iou)
+            claim(ledger, slot, row, iou)
         elif rule.force == Force.BIPARTITE:
             any_lost = True
             if wins(iou, row, held, holder):
-                _claim(ledger, slot, row, iou)
+                claim(ledger, slot, row, iou)
                 losers[holder] = held
             else:
                 losers[row] = iou
     return any_lost
 
 
-@inline
-def _claim(ledger: Ledger, slot: int, row: int, iou: Any) -> None:
-    ledger.claim_iou[slot], ledger.claim_row[slot] = iou, row
-    touch(ledger, slot)
-
-
 @helper
-def _place_losers(tiles: Tiles, ledger: Ledger, boxes: Array, losers: Array) -> None:
+def _place_losers(tree: Tree, ledger: Ledger, boxes: Array, losers: Array) -> None:
     """Let each loser claim the best anchor that it can win, which may make another loser.
 
     This is the Suitor algorithm of Manne and Halappanavar. Any order ends in the greedy matching;
@@ -148,47 +133,50 @@ def _place_losers(tiles: Tiles, ledger: Ledger, boxes: Array, losers: Array) -> 
     while waiting:
         negated, row = heappop(waiting)
         box, cut = in_every_lane(box_at(boxes, row)), -negated * STEP_DOWN
-        iou, ties = search(tiles, ledger, box, row, cut, cut, True)
+        iou, ties = search(tree, ledger, box, row, cut, cut, True)
         if ties:
-            slot = lowest_tied(tiles, ledger, ties)
+            slot = lowest_tied(tree, ledger, ties)
             if ledger.claim_iou[slot] > 0:
                 heappush(waiting, (-ledger.claim_iou[slot], np.int64(ledger.claim_row[slot])))
-            _claim(ledger, slot, row, iou)
+            claim(ledger, slot, row, iou)
 
 
 @inline
 def _write_targets(
-    tiles: Tiles, ledger: Ledger, rule: MatchRule, boxes: Array, labels: Array, targets: Any
+    tree: Tree, ledger: Ledger, rule: MatchRule, boxes: Array, labels: Array, targets: Any
 ) -> None:
     """Turn the notes into targets, and wipe them for the next image."""
-    for group in range(len(ledger.touched)):
-        for tile in lanes.each(ledger.touched[group]):
-            start = (group * WIDTH + tile) * WIDTH
-            iou, claimed = load(ledger.best_iou, start), load(ledger.claim_iou, start) > 0
-            if rule.force != Force.TIES:
-                claims, rows = load(ledger.claim_row, start), load(ledger.best_row, start)
-                store(ledger.best_row, start, lanes.where(claimed, claims, rows))
-            elif lanes.bits(claimed & (iou == 0)):  # Its best box was too weak to be noted.
-                store(ledger.best_row, start, _best_rows(tiles, start, boxes, labels))
-
-            _ignore(tiles, start, (iou > 0) & (iou < rule.positive_from), targets)
-            for lane in lanes.each(claimed | (iou >= rule.positive_from)):
-                row = ledger.best_row[start + lane]
-                anchor = tiles.anchor_of[start + lane]
-                corners = box_at(tiles.corners.T, start + lane)
-                offsets = formulas.encode(np, box_at(boxes, row), corners, rule.variances)
-                targets[0][anchor], targets[2][anchor] = labels[row], row
-                for axis in range(4):
-                    targets[1][anchor, axis] = offsets[axis]
-
-            store(ledger.best_iou, start, lanes.full(np.float32(0)))
-            store(ledger.claim_iou, start, lanes.full(np.float32(0)))
-        ledger.touched[group] = 0
+    reviewed = -1
+    for slot in ledger.noted[1 : ledger.noted[0] + 1]:
+        iou, claimed = ledger.best_iou[slot], ledger.claim_iou[slot] > 0
+        ledger.best_iou[slot] = ledger.claim_iou[slot] = 0
+        anchor = tree.anchor_of[slot]
+        if not claimed and iou < rule.positive_from:
+            if iou > 0:
+                _ignore(anchor, targets)
+            continue
+        if rule.force == Force.TIES and iou == 0 and slot // WIDTH != reviewed:
+            reviewed = slot // WIDTH  # This anchor's own best box was too weak to be noted.
+            store(
+                ledger.best_row, reviewed * WIDTH, _best_rows(tree, reviewed * WIDTH, boxes, labels)
+            )
+        row = (
+            ledger.claim_row[slot]
+            if claimed and rule.force != Force.TIES
+            else ledger.best_row[slot]
+        )
+        offsets = formulas.encode(
+            np, box_at(boxes, row), box_at(tree.corners.T, slot), rule.variances
+        )
+        targets[0][anchor], targets[2][anchor] = labels[row], row
+        for axis in range(4):
+            targets[1][anchor, axis] = offsets[axis]
+    ledger.noted[0] = 0
 
 
 @inline
-def _best_rows(tiles: Tiles, start: int, boxes: Array, labels: Array) -> Any:
-    anchors = load_boxes(tiles.corners, start)
+def _best_rows(tree: Tree, start: int, boxes: Array, labels: Array) -> Any:
+    anchors = load_boxes(tree.corners, start)
     best, rows = lanes.full(np.float32(0)), lanes.full(np.int32(0))
     for row in range(len(boxes)):
         if formulas.takes_part(box_at(boxes, row), labels[row]):

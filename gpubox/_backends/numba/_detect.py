@@ -18,7 +18,7 @@ from ._compile import helper, inline, kernel
 from ._memory import box_at, in_every_lane, load, load_boxes, load_or, round_up, store
 from ._select import find_cut
 from ._threads import draw, share
-from ._tiles import Plan
+from ._tree import Plan
 from .lanes import WIDTH
 
 _BLOCK = 32 * WIDTH  # Scores that are summed up by sixteen peaks.

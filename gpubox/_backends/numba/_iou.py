@@ -19,7 +19,7 @@ _ANGLE = 4
 
 def iou(a: Array, b: Array, kind: str) -> Array:
     result = aligned_empty((max(len(a), len(b)), a.shape[1], b.shape[1]), a.dtype)
-    share(_kernel_for(kind), result.size, 0.15 * result.size, a, b, result)
+    share(_kernel_for(kind), result.size, 0.14 * result.size, a, b, result)
     return result
 
 

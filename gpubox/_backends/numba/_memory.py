@@ -5,6 +5,7 @@ An index is an integer or a tuple, and names the first of sixteen elements along
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
@@ -15,6 +16,7 @@ from ._compile import inline
 from .lanes import WIDTH, Lanes, call_llvm, pack, spread
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_LANE_NUMBERS = np.arange(WIDTH, dtype=np.int32)
 
 
 def _locate(context: Any, builder: Any, signature: Any, args: Any, span: int) -> tuple[Any, Any]:
@@ -124,6 +126,23 @@ def store_selected(_: Any, array: Any, index: Any, values: Any, mask: Any) -> An
             call_llvm(builder, name, vector, ir.VoidType(), data, address, selected)
 
     return types.none(array, index, values, mask), emit
+
+
+@intrinsic
+def set_bytes(_: Any, array: Any, value: Any) -> Any:
+    """Fill an array with 0 or -1 by `memset`, which is several times quicker than Numba's loops."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        own = context.make_array(array)(context, builder, args[0])
+        byte = context.cast(builder, args[1], value, types.int8)
+        cgutils.memset(builder, own.data, builder.mul(own.nitems, own.itemsize), byte)
+
+    return types.none(array, value), emit
+
+
+@inline
+def indices_from(start: int) -> Any:
+    return load(_LANE_NUMBERS, 0) + start
 
 
 @inline

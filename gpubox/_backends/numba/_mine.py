@@ -1,4 +1,4 @@
-"""Mining in three passes over a row: count, collect the losses near the cut, and mark.
+"""Mining in two passes over a row: one counts, and one settles all but the losses near the cut.
 
 A sample brackets the cut, as in Floyd and Rivest's selection. A bracket that misses costs one more
 pass, and never changes the result.
@@ -13,18 +13,18 @@ from ... import _formulas as formulas
 from ..._arrays import Array, aligned_empty
 from . import lanes
 from ._compile import inline, kernel
-from ._memory import load_or, round_up, store, store_selected
+from ._memory import indices_from, load, load_or, round_up, store, store_selected
 from ._select import find_cut, rank_keys
 from ._threads import draw, share
 from .lanes import WIDTH
 
-_SIGMAS = 2.5
+_SAMPLE_SCALE, _SIGMAS = 0.4, 2.5
 
 
 def mine(losses: Array, labels: Array, ratio: float, at_least: int) -> Array:
     keep = aligned_empty(losses.shape, np.bool_)
     key_type = np.int32(0) if losses.itemsize == 4 else np.int64(0)
-    share(_mine, len(keep), 0.35 * keep.size, losses, labels, ratio, at_least, key_type, keep)
+    share(_mine, len(keep), 0.4 * keep.size, losses, labels, ratio, at_least, key_type, keep)
     return keep
 
 
@@ -39,16 +39,26 @@ def _mine(
     keep: Array,
 ) -> None:
     length = losses.shape[1]
-    keys = np.empty(length + 2 * WIDTH, type(zero))  # Of a long row, few pages are ever touched.
-    sample = np.empty(round_up(int(length ** (2 / 3))), losses.dtype)
+    # The keys and indices of the losses near the cut. Of a long row, few pages are ever touched.
+    near = np.empty(length + 2 * WIDTH, type(zero)), np.empty(length + WIDTH, np.int32)
+    sample = np.empty(round_up(int(_SAMPLE_SCALE * length ** (2 / 3)) + 1), losses.dtype)
+    limits = np.iinfo(near[0].dtype)
     for row in draw(tickets, len(losses)):
         positives, negatives = _count(labels[row])
         quota = formulas.negative_quota(positives, negatives, ratio, at_least)
-        cut, equals = np.iinfo(keys.dtype).max, 0
+        low = high = limits.max
         if quota:
-            low, high = _bracket(losses[row], labels[row], quota, sample, keys)
-            cut, equals = _find_row_cut(losses[row], labels[row], quota, low, high, keys)
-        _mark(losses[row], labels[row], cut, equals, keep[row])
+            low, high = _bracket(losses[row], labels[row], quota, sample, near[0])
+        while True:
+            above, within = _split(losses[row], labels[row], low, high, keep[row], near)
+            if above > quota:
+                low, high = high, limits.max
+            elif above + within < quota:
+                low, high = limits.min, low
+            else:
+                break
+        if above < quota:
+            _keep_best(near, within, quota - above, keep[row])
 
 
 @inline
@@ -81,37 +91,31 @@ def _bracket(losses: Array, labels: Array, quota: int, sample: Array, keys: Arra
 
 
 @inline
-def _find_row_cut(
-    losses: Array, labels: Array, quota: int, low: int, high: int, keys: Array
+def _split(
+    losses: Array, labels: Array, low: int, high: int, keep: Array, near: Any
 ) -> tuple[int, int]:
-    limits = np.iinfo(keys.dtype)
-    while True:
-        above = within = 0
-        for start in range(0, len(losses), WIDTH):
-            own, negative = rank_keys(load_or(losses, start, 0)), load_or(labels, start, -1) == 0
-            near = negative & (own >= low) & (own <= high)
-            store_selected(keys, within, own, near)
-            within += lanes.count(near)
-            above += lanes.count(negative & (own > high))
-        if above >= quota:
-            low, high = high, limits.max
-        elif above + within < quota:
-            low, high = limits.min, low
-        else:
-            return find_cut(keys, within, quota - above)
+    """Keep the positives and the negatives above a bracket, and list those within. Count both."""
+    above = within = 0
+    for start in range(0, len(losses), WIDTH):
+        keys, own_labels = rank_keys(load_or(losses, start, 0)), load_or(labels, start, -1)
+        is_above = (own_labels == 0) & (keys > high)
+        is_within = (own_labels == 0) & (keys >= low) & (keys <= high)
+        store(keep, start, is_above | (own_labels > 0))
+        store_selected(near[0], within, keys, is_within)
+        store_selected(near[1], within, indices_from(start), is_within)
+        above, within = above + lanes.count(is_above), within + lanes.count(is_within)
+    return above, within
 
 
 @inline
-def _mark(losses: Array, labels: Array, cut: int, equals: int, keep: Array) -> None:
-    for start in range(0, len(losses), WIDTH):
-        own, own_labels = rank_keys(load_or(losses, start, 0)), load_or(labels, start, -1)
-        negative = own_labels == 0
-        tied = negative & (own == cut)
-        if lanes.count(tied) <= equals:
-            equals -= lanes.count(tied)
-            store(keep, start, (own_labels > 0) | (negative & (own >= cut)))
-            continue
-        store(keep, start, (own_labels > 0) | (negative & (own > cut)))
-        for lane in lanes.each(lanes.bits(tied) if equals else 0):
-            keep[start + lane] = equals > 0
-            equals = max(equals - 1, 0)
+def _keep_best(near: Any, count: int, wanted: int, keep: Array) -> None:
+    keys, indices = near
+    cut, equals = find_cut(keys, count, wanted)
+    for start in range(0, count, WIDTH):
+        own = load(keys, start)
+        for lane in lanes.each(own > cut):
+            keep[indices[start + lane]] = True
+        for lane in lanes.each(lanes.bits(own == cut) if equals > 0 else 0):
+            if equals > 0:
+                keep[indices[start + lane]] = True
+            equals -= 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._arrays import Array
 from . import lanes
-from ._compile import helper, inline
+from ._compile import inline
 from ._memory import load, store
 from .lanes import WIDTH
 
@@ -20,11 +20,12 @@ def rank_keys(values: Any) -> Any:
     return lanes.where(values >= 0, magnitude, lanes.where(values < 0, 0 - magnitude, greatest))
 
 
-@helper
+@inline
 def find_cut(keys: Array, count: int, k: int) -> tuple[Any, int]:
     """A cut such that the top `k` of `keys[:count]` are those above it and some that equal it.
 
-    Gives the cut and the number of those equals. `keys` needs sixteen spare elements.
+    Gives the cut and the number of those equals. `keys` needs sixteen spare elements, which
+    are set to the least key.
     """
     store(keys, count, lanes.full(keys[0]))
     least = most = load(keys, 0)

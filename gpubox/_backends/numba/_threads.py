@@ -18,7 +18,7 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
 from numba.extending import intrinsic, models, register_model
 
-_NANOSECONDS_PER_THREAD = 40_000  # Less work than this is done before a helper has woken.
+_NANOSECONDS_PER_THREAD = 45_000  # Less work does not repay waking a helper and waiting for it.
 
 
 class _Offer:
