@@ -50,7 +50,7 @@ def test_eager_tensors(measure, name, framework, contender):
     measure(row, contender, function, tensors if contender == "gpubox" else inputs)
 
 
-@pytest.mark.parametrize("contender", ["gpubox", "TF XLA"])
+@pytest.mark.parametrize("contender", ["gpubox", "TF XLA", "TF XLA loop"])
 @pytest.mark.parametrize(
     ("boxes_an_image", "sizes"), [(3, workloads.LARGE_OBJECTS), (7, workloads.MIXED_OBJECTS)]
 )
@@ -60,7 +60,7 @@ def test_tf_data(measure, boxes_an_image, sizes, contender):
     if contender == "gpubox":
         function = lambda boxes, labels: assign(boxes, labels)[:2]  # noqa: E731
     else:
-        _, function = peers.tensorflow_assign(ANCHORS)
+        _, function = peers.ASSIGN[contender](ANCHORS)
     images = tuple(np.concatenate(column) for column in zip(*batches, strict=True))
     dataset = tf.data.Dataset.from_tensor_slices(images).repeat().batch(32, drop_remainder=True)
     pipeline = iter(dataset.map(function, num_parallel_calls=tf.data.AUTOTUNE))
@@ -70,10 +70,10 @@ def test_tf_data(measure, boxes_an_image, sizes, contender):
 
     def draw():
         # Many at a time, so that what was computed ahead between two rounds hardly counts.
-        for _ in range(100):
+        for _ in range(40):
             next(pipeline)
 
-    row = f"tf.data, 100 batches of 32 x 8732, {boxes_an_image} boxes an image"
+    row = f"tf.data, 40 batches of 32 x 8732, {boxes_an_image} boxes an image"
     measure(row, contender, draw, [()])
 
 

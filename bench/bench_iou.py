@@ -13,13 +13,10 @@ from .contenders import FLOOR, OURS, enter
 from .workloads import boxes
 
 
-def powerboxes(dtype):
-    from powerboxes import iou_distance, parallel_iou_distance
+def powerboxes(name):
+    import powerboxes
 
-    def convert(*pair):
-        return [array.astype(dtype) for array in pair]
-
-    return {"powerboxes": (convert, iou_distance), "threads": (convert, parallel_iou_distance)}
+    return peers.as_given, getattr(powerboxes, name)
 
 
 def cython_bbox():
@@ -30,8 +27,8 @@ def cython_bbox():
 
 
 RIVALS = {
-    "powerboxes": lambda: powerboxes("f4")["powerboxes"],
-    "powerboxes, parallel": lambda: powerboxes("f4")["threads"],
+    "powerboxes": partial(powerboxes, "iou_distance"),
+    "powerboxes, parallel": partial(powerboxes, "parallel_iou_distance"),
     "cython_bbox": cython_bbox,
     "torchvision": partial(peers.torchvision_iou, "iou"),
 }
@@ -39,7 +36,12 @@ RIVALS = {
 
 def race(measure, row, contender, shape, rivals, kind="iou", backend=None):
     rng = np.random.default_rng(0)
-    inputs = [tuple(boxes(rng, count) * 800 for count in shape) for _ in range(2)]
+    # Regular anchors suit the peers, whose loops branch on whether two boxes overlap.
+    anchors = gpubox.anchors.ssd300().boxes
+    inputs = [
+        tuple((anchors if count == len(anchors) else boxes(rng, count)) * 800 for count in shape)
+        for _ in range(2)
+    ]
     ours = partial(gpubox.box_iou, kind=kind, backend=backend)
     call, converted = enter(contender, ours, inputs, rivals)
     if contender != FLOOR:

@@ -2,8 +2,10 @@
 
 A peer is `(convert, call)`: `convert` puts NumPy inputs into the form that it likes, outside the
 timing. The assignment peers force matches by the last-wins rule, their cheapest, and give
-`(labels, offsets)`.
+`(labels, offsets)`. Under XLA, a loop over the boxes often beats the whole IoU matrix.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -101,18 +103,34 @@ def _offsets(log, box, anchor):
     return [part / variance for part, variance in zip(shifts + scales, VARIANCES, strict=True)]
 
 
-def tensorflow_assign(anchors):
+def tensorflow_assign(anchors, looped=False):
     """`call` takes a padded batch of any size, and can go into `Dataset.map`."""
     import tensorflow as tf
 
-    columns = [tf.constant(column) for column in np.asarray(anchors).T]
+    columns, count = to_tensorflow(*np.asarray(anchors).T), len(anchors)
+
+    def by_matrix(boxes):
+        iou = _overlaps(tf, tf.unstack(boxes[..., None], axis=2), columns)
+        return tf.reduce_max(iou, 1), tf.argmax(iou, 1, tf.int32), tf.argmax(iou, 2, tf.int32)
+
+    def by_loop(boxes):
+        def step(row, best, matches, favourites):
+            iou = _overlaps(tf, tf.unstack(boxes[:, row, :, None], axis=1), columns)
+            tops = tf.where(iou == tf.reduce_max(iou, 1, keepdims=True), tf.range(count), count)
+            favourites = favourites.write(row, tf.reduce_min(tops, 1))
+            return row + 1, tf.maximum(best, iou), tf.where(iou > best, row, matches), favourites
+
+        shape, width = (tf.shape(boxes)[0], count), tf.shape(boxes)[1]
+        start = 0, tf.zeros(shape), tf.zeros(shape, tf.int32), tf.TensorArray(tf.int32, width)
+        _, best, matches, favourites = tf.while_loop(lambda row, *_: row < width, step, start)
+        return best, matches, tf.transpose(favourites.stack())
 
     @tf.function(jit_compile=True)
     def call(boxes, labels):
-        iou = _overlaps(tf, tf.unstack(boxes[..., None], axis=2), columns)
-        matches = tf.where(tf.reduce_max(iou, 1) >= 0.5, tf.argmax(iou, 1, tf.int32), -1)
+        best, matches, favourites = (by_loop if looped else by_matrix)(boxes)
+        matches = tf.where(best >= 0.5, matches, -1)
         images, rows = tf.meshgrid(*map(tf.range, tf.unstack(tf.shape(labels))), indexing="ij")
-        places = tf.stack([images, tf.argmax(iou, 2, tf.int32)], -1)
+        places = tf.stack([images, favourites], -1)
         claims = tf.tensor_scatter_nd_max(matches * 0 - 1, places, tf.where(labels > 0, rows, -1))
         matches = tf.where(claims >= 0, claims, matches)
         chosen = tf.maximum(matches, 0)
@@ -130,13 +148,19 @@ def jax_assign(anchors):
     import jax
     import jax.numpy as jnp
 
-    columns = to_jax(*np.asarray(anchors).T)
+    columns, count = to_jax(*np.asarray(anchors).T), len(anchors)
 
     def one_image(boxes, labels):
-        iou = _overlaps(jnp, boxes.T[..., None], columns)
-        matches = jnp.where(iou.max(0) >= 0.5, iou.argmax(0), -1)
+        def step(state, row):
+            (best, matches), iou = state, _overlaps(jnp, boxes[row], columns)
+            favourite = jnp.where(iou == iou.max(), jnp.arange(count), count).min()
+            return (jnp.maximum(best, iou), jnp.where(iou > best, row, matches)), favourite
+
+        start = jnp.zeros(count), jnp.zeros(count, "int32")
+        (best, matches), favourites = jax.lax.scan(step, start, jnp.arange(len(boxes)))
+        matches = jnp.where(best >= 0.5, matches, -1)
         rows = jnp.where(labels > 0, jnp.arange(len(labels)), -1)
-        claims = jnp.full_like(matches, -1).at[iou.argmax(1)].max(rows)
+        claims = jnp.full_like(matches, -1).at[favourites].max(rows)
         matches = jnp.where(claims >= 0, claims, matches)
         offsets = jnp.stack(_offsets(jnp.log, boxes[matches].T, columns), -1)
         return (
@@ -151,6 +175,7 @@ def jax_assign(anchors):
 ASSIGN = {
     "DALI": dali_assign,
     "TF XLA": tensorflow_assign,
+    "TF XLA loop": partial(tensorflow_assign, looped=True),
     "jax.jit": jax_assign,
     "torchvision": torchvision_assign,
 }

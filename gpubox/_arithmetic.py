@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import PLAIN, Array, Library, in_torch_compile, library_of
+from ._arrays import NUMPY_NAMESPACE, PLAIN, Array, Library, in_torch_compile, library_of
+from ._backends import fastest_host_backend
 from ._formulas import Box
-from ._validate import require_boxes, require_real
+from ._validate import contiguous, require_boxes, require_real
 
 
 def is_live(x: Array) -> bool:
@@ -25,12 +26,19 @@ class Workspace(NamedTuple):
     """Turns a result into the caller's kind of array."""
 
 
+_NUMPY = Workspace(NUMPY_NAMESPACE, PLAIN.wrap)
+_KERNEL_FROM = 1024  # For fewer boxes, a kernel saves too little to be worth loading.
+
+
 def as_floats(**operands: Array) -> tuple[Workspace, list[Array]]:
     """A workspace, and the operands as its arrays of one float dtype on one device.
 
     Results go to the first operand's library, unless that would cut another's gradient. With no
     gradient to carry, host tensors are worked on as NumPy views, which is quicker.
     """
+    given = list(operands.values())
+    if all(type(x) is np.ndarray and x.dtype == np.float32 for x in given):
+        return _NUMPY, given  # What the rest comes to, in a tenth of the time.
     given = [stack_tensors(x, name) for name, x in operands.items()]
     live = [x for x in given if is_live(x)]
     lead = (live or given)[0]
@@ -105,8 +113,23 @@ def coordinates(boxes: Array) -> Box:
 def map_boxes(formula: Callable[..., Box], *constants: Any, **operands: Array) -> Array:
     """`formula(xp, *operands, *constants)` for each row of (..., 4) operands, which broadcast."""
     space, arrays = as_boxes(**operands)
+    if _suits_a_kernel(arrays, constants):
+        rows = [contiguous(x, x.dtype).reshape(-1, 4) for x in arrays]
+        result = fastest_host_backend().map_rows(formula, rows, constants)
+        return space.give(result.reshape(arrays[0].shape))
     if len(arrays) > 1:
         broadcast_shape(**{name: x.shape for name, x in zip(operands, arrays, strict=True)})
     with quietly(arrays[0]):
         parts = formula(space.xp, *map(coordinates, arrays), *constants)
     return space.give(space.xp.stack(parts, -1))
+
+
+def _suits_a_kernel(arrays: list[Array], constants: tuple[Any, ...]) -> bool:
+    """Whether these are many host boxes, and any second operand only repeats along leading axes."""
+    first, last = arrays[0], arrays[-1]
+    return (
+        type(first) is np.ndarray
+        and first.size >= 4 * _KERNEL_FROM
+        and first.shape[-last.ndim :] == last.shape
+        and all(isinstance(constant, int | float | tuple) for constant in constants)
+    )

@@ -10,27 +10,13 @@ from ._arithmetic import (
     as_boxes,
     as_floats,
     broadcast_shape,
-    coordinates,
     is_live,
     map_boxes,
     stack_tensors,
 )
 from ._arrays import PLAIN, Array, library_of, no_autograph
-from ._formulas import Box
+from ._formulas import FORMATS
 from ._validate import height_and_width, number, one_of, require_boxes
-
-_TO_CORNERS = {
-    "xyxy": lambda x1, y1, x2, y2: (x1, y1, x2, y2),
-    "yxyx": lambda y1, x1, y2, x2: (x1, y1, x2, y2),
-    "xywh": lambda x, y, w, h: (x, y, x + w, y + h),
-    "cxcywh": lambda cx, cy, w, h: (cx - w * 0.5, cy - h * 0.5, cx + w * 0.5, cy + h * 0.5),
-}
-_FROM_CORNERS = {
-    "xyxy": _TO_CORNERS["xyxy"],
-    "yxyx": _TO_CORNERS["yxyx"],
-    "xywh": lambda x1, y1, x2, y2: (x1, y1, x2 - x1, y2 - y1),
-    "cxcywh": lambda x1, y1, x2, y2: ((x1 + x2) * 0.5, (y1 + y2) * 0.5, x2 - x1, y2 - y1),
-}
 
 
 @no_autograph
@@ -40,11 +26,11 @@ def box_convert(boxes: Array, in_fmt: str, out_fmt: str) -> Array:
     >>> gpubox.box_convert([10, 20, 30, 40], "xywh", "xyxy")
     array([10., 20., 40., 60.], dtype=float32)
     """
-    one_of(in_fmt, _TO_CORNERS, "in_fmt")
-    one_of(out_fmt, _FROM_CORNERS, "out_fmt")
+    one_of(in_fmt, FORMATS, "in_fmt")
+    one_of(out_fmt, FORMATS, "out_fmt")
     if in_fmt == out_fmt:
         in_fmt = out_fmt = "xyxy"  # A copy, without the rounding of a round trip.
-    return map_boxes(lambda _, box: _FROM_CORNERS[out_fmt](*_TO_CORNERS[in_fmt](*box)), boxes=boxes)
+    return map_boxes(formulas.convert, FORMATS.index(in_fmt), FORMATS.index(out_fmt), boxes=boxes)
 
 
 @no_autograph
@@ -66,15 +52,11 @@ def normalize_bboxes(bboxes: Array, image_shape: Any) -> Array:
     """
     parts = image_shape if isinstance(image_shape, list | tuple) else [image_shape]
     if not any(library_of(part).is_symbolic(part) for part in parts):
-        return map_boxes(_normalize, *height_and_width(image_shape), bboxes=bboxes)
+        return map_boxes(formulas.normalize, *height_and_width(image_shape), bboxes=bboxes)
     _, (bboxes, sides) = as_floats(bboxes=bboxes, image_shape=image_shape)
     if tuple(sides.shape) not in ((2,), (3,), (None,)):
         raise ValueError(f"image_shape must hold 2 or 3 numbers, got shape {tuple(sides.shape)}")
-    return map_boxes(_normalize, sides[0], sides[1], bboxes=bboxes)
-
-
-def _normalize(_: Any, box: Box, height: Any, width: Any) -> Box:
-    return box[0] / width, box[1] / height, box[2] / width, box[3] / height
+    return map_boxes(formulas.normalize, sides[0], sides[1], bboxes=bboxes)
 
 
 @no_autograph
@@ -86,6 +68,8 @@ def flip_boxes(boxes: Array, *, horizontal: Any = True, vertical: Any = False) -
     >>> gpubox.flip_boxes([0.0, 0.25, 0.25, 0.5])
     array([0.75, 0.25, 1.  , 0.5 ])
     """
+    if isinstance(horizontal, bool) and isinstance(vertical, bool):
+        return map_boxes(formulas.flip, horizontal, vertical, boxes=boxes)
     space, (boxes, horizontal, vertical) = as_floats(
         boxes=boxes, horizontal=horizontal, vertical=vertical
     )
@@ -93,19 +77,7 @@ def flip_boxes(boxes: Array, *, horizontal: Any = True, vertical: Any = False) -
         _per_image(flag[..., None], boxes, name)[..., 0] != 0
         for name, flag in (("horizontal", horizontal), ("vertical", vertical))
     )
-    return space.give(map_boxes(_flip, horizontal, vertical, boxes=boxes))
-
-
-def _flip(xp: Any, box: Box, horizontal: Any, vertical: Any) -> Box:
-    x1, y1, x2, y2 = box
-    real = ~formulas.is_padding(box)
-    across, down = horizontal & real, vertical & real
-    return (
-        xp.where(across, 1 - x2, x1),
-        xp.where(down, 1 - y2, y1),
-        xp.where(across, 1 - x1, x2),
-        xp.where(down, 1 - y1, y2),
-    )
+    return space.give(map_boxes(formulas.flip, horizontal, vertical, boxes=boxes))
 
 
 @no_autograph
@@ -113,8 +85,8 @@ def crop_boxes(boxes: Array, window: Array, *, min_visible: float = 0.25) -> Arr
     """Boxes in 0..1 after their image is cropped to `window`, and clipped to it.
 
     A box with less than `min_visible` of its area left becomes a row of zeros, which is padding.
-    `window` is corners in the boxes' units: (4,), or (B, 4) for (B, G, 4) boxes. One that reaches
-    past the image zooms out.
+    A malformed one stays as it is, for assignment to refuse. `window` is corners in the boxes'
+    units: (4,), or (B, 4) for (B, G, 4) boxes. One that reaches past the image zooms out.
 
     >>> gpubox.crop_boxes([[0.25, 0.25, 0.75, 0.5], [0.6, 0, 1, 1]], [0, 0, 0.5, 1])
     array([[0.5 , 0.25, 1.  , 0.5 ],
@@ -128,23 +100,13 @@ def crop_boxes(boxes: Array, window: Array, *, min_visible: float = 0.25) -> Arr
         _check_window(admit(PLAIN, window, "window"))
     space, (boxes, window) = as_boxes(boxes=boxes, window=window)
     window = _per_image(window, boxes, "window")
-    return space.give(map_boxes(_crop, min_visible, boxes=boxes, window=window))
+    return space.give(map_boxes(formulas.crop, min_visible, boxes=boxes, window=window))
 
 
 def _check_window(window: Array) -> None:
     require_boxes(window.shape, "window")
-    if not np.all(formulas.is_real(coordinates(window))):
+    if not formulas.is_real(window.T).all():
         raise ValueError(f"window must be corners x1 < x2 and y1 < y2, got {window.tolist()}")
-
-
-def _crop(xp: Any, box: Box, window: Box, min_visible: float) -> Box:
-    visible = formulas.iof(xp, box, window)
-    kept = (visible > 0) & (visible >= min_visible)
-    x1, y1, x2, y2 = formulas.clip(xp, box, window)
-    left, top, right, bottom = window
-    width, height = right - left, bottom - top
-    inside = (x1 - left) / width, (y1 - top) / height, (x2 - left) / width, (y2 - top) / height
-    return formulas.choose(xp, kept, inside, (0.0, 0.0, 0.0, 0.0))
 
 
 def _per_image(values: Array, boxes: Array, name: str) -> Array:

@@ -1,12 +1,12 @@
 """Boxes as offsets from anchors, and back."""
 
 from collections.abc import Sequence
-from typing import Any
+
+import numpy as np
 
 from . import _formulas as formulas
-from ._arithmetic import map_boxes
-from ._arrays import Array, no_autograph
-from ._formulas import Box
+from ._arithmetic import is_live, map_boxes
+from ._arrays import Array, library_of, no_autograph, to_numpy
 from ._validate import check_variances
 
 
@@ -15,18 +15,25 @@ def encode_boxes(boxes: Array, anchors: Array, variances: Sequence[float] = (1, 
     """The offsets of (..., 4) boxes from their anchors, row by row. Padding encodes to 0.
 
     They are `(cx - cx_a) / w_a`, `(cy - cy_a) / h_a`, `log(w / w_a)` and `log(h / h_a)`, each
-    divided by its variance.
+    divided by its variance. On the host, with no gradient to record, a bad row is refused.
 
     >>> gpubox.encode_boxes([5, 0, 15, 10], [0, 0, 10, 10])
     array([0.5, 0. , 0. , 0. ], dtype=float32)
     """
-    return map_boxes(_encode_padded, check_variances(variances), boxes=boxes, anchors=anchors)
+    variances = check_variances(variances)
+    offsets = map_boxes(formulas.encode_padded, variances, boxes=boxes, anchors=anchors)
+    if not is_live(offsets) and library_of(offsets).is_on_host(offsets):
+        _require_finite(to_numpy(offsets))
+    return offsets
 
 
-def _encode_padded(xp: Any, box: Box, anchor: Box, variances: Box) -> Box:
-    # An anchor encodes to 0 against itself, and unlike a masked logarithm has a finite gradient.
-    padding = formulas.is_padding(box)
-    return formulas.encode(xp, formulas.choose(xp, padding, anchor, box), anchor, variances)
+def _require_finite(offsets: Array) -> None:
+    if not offsets.max(initial=0) < np.inf:
+        place = np.argwhere(~np.isfinite(offsets))[0, :-1]
+        raise ValueError(
+            f"row {', '.join(map(str, place)) or 0} cannot be encoded: its box is not finite or "
+            "has x2 < x1 or y2 < y1, or its anchor has no area. Both must be corners x1, y1, x2, y2"
+        )
 
 
 @no_autograph

@@ -46,9 +46,16 @@ def check_anchors(anchors: Array) -> tuple[Array, Units]:
                 f"anchor {faulty[0]}, {_show(anchors[faulty[0]])}, must be finite (within 1e18) "
                 "and have an area. Anchors are corners x1, y1, x2, y2"
             )
-    doubled_centres = np.add(starts, ends, out=sides)
-    normalised = doubled_centres.max() <= 3 and doubled_centres.min() >= -1
-    return columns, Units(bool(normalised), bool(max(high - low) > 16))
+    normalised = _in_unit(*low, *high) or _in_unit(*_extremes((starts + ends) * 0.5))
+    return columns, Units(normalised, bool(max(high - low) > 16))
+
+
+def _in_unit(*values: float) -> bool:
+    return bool(min(values) >= -0.5 and max(values) <= 1.5)
+
+
+def _extremes(values: Array) -> tuple[float, float]:
+    return values.min(), values.max()
 
 
 def check_boxes(

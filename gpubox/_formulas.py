@@ -15,6 +15,9 @@ Box = tuple[Any, Any, Any, Any]
 COORDINATE_LIMIT = np.float32(1e18)  # Areas and squared distances stay finite in float32.
 MAX_LOG_SCALE = math.log(62.5)
 
+FORMATS = "xyxy", "yxyx", "xywh", "cxcywh"
+XYXY, YXYX, XYWH, CXCYWH = range(len(FORMATS))
+
 # What `flags` can say of a box.
 NOT_FINITE = 1
 FLIPPED = 2
@@ -121,6 +124,12 @@ def encode(xp: Any, box: Box, anchor: Box, variances: Box) -> Box:
     )
 
 
+def encode_padded(xp: Any, box: Box, anchor: Box, variances: Box) -> Box:
+    # A box encodes to 0 against itself, and unlike a masked logarithm has a finite gradient.
+    padding, unit = is_padding(box), (0.0, 0.0, 1.0, 1.0)
+    return encode(xp, choose(xp, padding, unit, box), choose(xp, padding, unit, anchor), variances)
+
+
 def decode(xp: Any, offsets: Box, anchor: Box, variances: Box) -> Box:
     width, height = anchor[2] - anchor[0], anchor[3] - anchor[1]
     cx = anchor[0] + (offsets[0] * variances[0] + 0.5) * width
@@ -137,6 +146,53 @@ def clip(xp: Any, box: Box, window: Box) -> Box:
         xp.minimum(xp.maximum(window[0], box[2]), window[2]),
         xp.minimum(xp.maximum(window[1], box[3]), window[3]),
     )
+
+
+def convert(_: Any, box: Box, source: int, target: int) -> Box:
+    a, b, c, d = box
+    if source == YXYX:
+        a, b, c, d = b, a, d, c
+    elif source == XYWH:
+        c, d = a + c, b + d
+    elif source == CXCYWH:
+        a, b, c, d = a - c * 0.5, b - d * 0.5, a + c * 0.5, b + d * 0.5
+
+    if target == YXYX:
+        return b, a, d, c
+    if target == XYWH:
+        return a, b, c - a, d - b
+    if target == CXCYWH:
+        return (a + c) * 0.5, (b + d) * 0.5, c - a, d - b
+    return a, b, c, d
+
+
+def normalize(_: Any, box: Box, height: Any, width: Any) -> Box:
+    return box[0] / width, box[1] / height, box[2] / width, box[3] / height
+
+
+def flip(xp: Any, box: Box, horizontal: Any, vertical: Any) -> Box:
+    x1, y1, x2, y2 = box
+    real = ~is_padding(box)
+    across, down = real & horizontal, real & vertical
+    return (
+        xp.where(across, 1 - x2, x1),
+        xp.where(down, 1 - y2, y1),
+        xp.where(across, 1 - x1, x2),
+        xp.where(down, 1 - y1, y2),
+    )
+
+
+def crop(xp: Any, box: Box, window: Box, min_visible: float) -> Box:
+    inside = clip(xp, box, window)
+    visible = share(xp, area(inside), area(box))
+    left, top, right, bottom = window
+    moved = inside[0] - left, inside[1] - top, inside[2] - left, inside[3] - top
+    kept = (visible > 0) & (visible >= min_visible)
+    cropped = choose(
+        xp, kept, normalize(xp, moved, bottom - top, right - left), (0.0, 0.0, 0.0, 0.0)
+    )
+    # Turned into padding, a malformed box would be lost without a word.
+    return choose(xp, (box[2] >= box[0]) & (box[3] >= box[1]), cropped, box)
 
 
 def is_finite(box: Box) -> Any:
@@ -171,6 +227,11 @@ def flags(box: Box, label: Any) -> Any:
             | OUTSIDE_UNIT * ((x1 < -0.5) | (y1 < -0.5) | (x2 > 1.5) | (y2 > 1.5))
         )
     )
+
+
+def wins(overlap: Any, row: Any, held: Any, holder: Any) -> Any:
+    """Whether a box takes an anchor from its holder under the bipartite rule."""
+    return (overlap > held) | ((overlap == held) & (row < holder))
 
 
 def negative_quota(positives: int, negatives: int, ratio: float, at_least: int) -> int:

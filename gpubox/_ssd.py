@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from ._arrays import Array, aligned_empty, library_of, no_compilers
+from ._arrays import Array, aligned_empty, library_of, no_compilers, to_numpy
 from ._assign import Assigner
+from ._validate import number
+
+_last: tuple[object, Array, Assigner] | None = None  # Settings, anchors, and what they made.
 
 
 @no_compilers
@@ -17,8 +20,8 @@ def ssd_bboxes_encode(
 ) -> tuple[Array, Array, Array]:
     """Each anchor's `(class_labels, bbox_reg_targets, positive_mask)`, by the rules of `Assigner`.
 
-    `gt_boxes` is (G, 5) or (B, G, 5): corners, then the class id. The anchors are prepared anew on
-    every call, so a training loop is better served by one `Assigner`.
+    `gt_boxes` is (G, 5) or (B, G, 5): corners, then the class id. The anchors are compared with the
+    last call's, and prepared anew if they differ; an `Assigner` saves that too.
 
     >>> anchors = [[0, 0, 10, 10], [10, 0, 20, 10]]
     >>> labels, offsets, positive = gpubox.ssd_bboxes_encode([[11, 0, 20, 10, 15]], anchors)
@@ -40,9 +43,26 @@ def ssd_bboxes_encode(
             "gt_boxes must have shape (G, 5) or (B, G, 5), corners and then the class id, "
             f"got {tuple(rows.shape)}"
         )
-    assign = Assigner(anchors, threshold=matching_threshold, force=force, backend=backend)
+    assign = _assigner_for(anchors, matching_threshold, force, backend)
     labels, offsets, _ = assign(rows[..., :4], rows[..., 4])
     if not as_numpy:
         return labels, offsets, labels > 0
     positive = np.greater(labels, 0, out=aligned_empty(labels.shape, bool))
     return library.wrap(labels), library.wrap(offsets), library.wrap(positive)
+
+
+def _assigner_for(
+    anchors: Array, threshold: float, force: str | None, backend: str | None
+) -> Assigner:
+    global _last
+    anchors, last = to_numpy(anchors), _last
+    settings = number(threshold, "matching_threshold"), force, backend
+    if last and last[0] == settings and _same(anchors, last[1]):
+        return last[2]
+    assign = Assigner(anchors, threshold=threshold, force=force, backend=backend)
+    _last = settings, anchors.copy(), assign
+    return assign
+
+
+def _same(a: Array, b: Array) -> bool:
+    return a.shape == b.shape and a.dtype == b.dtype and bool((a == b).all())

@@ -46,7 +46,8 @@ def _is_aligned(plain: Array) -> bool:
 
 def rankable(plain: Array) -> Array:
     """Losses or scores as float32 if that keeps their order, else as float64."""
-    return contiguous(plain, np.float32 if np.can_cast(plain.dtype, np.float32) else np.float64)
+    fits = plain.dtype == np.float32 or plain.itemsize < 4
+    return contiguous(plain, np.float32 if fits else np.float64)
 
 
 def number(value: Any, name: str, low: float = 0.0, high: float = 1.0) -> float:

@@ -192,3 +192,12 @@ def test_ssd_bboxes_encode(backend):
         assert_array_equal(found[0][pick], expected[0])
         assert_allclose(found[1][pick], expected[1], atol=1e-5)
         assert_array_equal(found[2][pick], expected[0] > 0)
+
+
+def test_ssd_bboxes_encode_sees_anchors_and_settings_change():
+    anchors, rows = np.float32([[0, 0, 10, 10], [10, 0, 20, 10]]), [[0, 0, 13, 10, 7]]
+    assert gpubox.ssd_bboxes_encode(rows, anchors)[0].tolist() == [7, 0]
+    anchors[:] = anchors[::-1]
+    assert gpubox.ssd_bboxes_encode(rows, anchors)[0].tolist() == [0, 7]
+    assert gpubox.ssd_bboxes_encode(rows, anchors, 0.1)[0].tolist() == [7, 7]
+    assert gpubox.ssd_bboxes_encode(rows, anchors, 0.9, force=None)[0].tolist() == [0, 0]

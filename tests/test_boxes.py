@@ -62,6 +62,7 @@ def test_encode_and_decode(rng, count, variances, dtype):
 def test_padding_encodes_to_zero():
     padding = [[0, 0, 0, 0], [-1, -1, -1, -1], [1, 2, 1, 5]]
     assert not gpubox.encode_boxes(padding, [0, 0, 3, 3]).any()
+    assert not gpubox.encode_boxes(padding, padding).any()
 
 
 def test_decoding_caps_the_sides():
@@ -99,3 +100,8 @@ def test_crops_follow_the_image():
 def test_a_window_for_each_image_may_zoom_out():
     found = gpubox.crop_boxes([[[0, 0, 1, 1]]] * 2, [[0, 0, 1, 1], [-1, 0, 1, 4]])
     assert found.tolist() == [[[0, 0, 1, 1]], [[0.5, 0, 1, 0.25]]]
+
+
+@pytest.mark.parametrize("box", [(0.5, 0.2, 0.3, 0.6), (0.1, 0.1, np.nan, 0.4)])
+def test_cropping_does_not_hide_a_malformed_box(box):
+    assert_array_equal(gpubox.crop_boxes([box], (0, 0, 0.9, 0.9)), [box])

@@ -1,12 +1,13 @@
 """The one layer that takes arrays from the caller's library and gives results back in it."""
 
 from ._framework import Framework
-from ._library import Array, Library
+from ._library import NUMPY_NAMESPACE, Array, Library
 from ._memory import aligned, aligned_empty
 from ._recognise import PLAIN, get_array_module, library_of, to_numpy
 from ._tracers import in_torch_compile, no_autograph, no_compilers
 
 __all__ = [
+    "NUMPY_NAMESPACE",
     "PLAIN",
     "Array",
     "Framework",

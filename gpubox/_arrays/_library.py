@@ -114,3 +114,6 @@ def plain_namespace(module: Any) -> SimpleNamespace:
 
     names = ("minimum", "maximum", "where", "log", "arctan2")
     return SimpleNamespace(exp=exp, stack=stack, **{name: getattr(module, name) for name in names})
+
+
+NUMPY_NAMESPACE = plain_namespace(np)

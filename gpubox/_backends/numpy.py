@@ -1,12 +1,13 @@
 """The definition of every operation, in plain NumPy and bounded memory."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .. import _formulas as formulas
-from .._arrays import Array, aligned_empty, library_of
+from .._arrays import NUMPY_NAMESPACE, Array, aligned_empty
 from .._ranking import falling_order, rank_keys
 from .protocol import (
     BACKGROUND_LABEL,
@@ -18,6 +19,9 @@ from .protocol import (
     MatchRule,
 )
 
+xp = NUMPY_NAMESPACE
+
+_NMS_BLOCK = 48
 _PAIRS_PER_CHUNK = 1 << 15  # Temporaries of this size stay in the cache.
 
 
@@ -48,6 +52,14 @@ def find_stranded(anchors: Array, boxes: Array) -> int:
 
 
 @np.errstate(all="ignore")
+def map_rows(
+    formula: Callable[..., formulas.Box], operands: list[Array], constants: tuple[Any, ...]
+) -> Array:
+    columns = [x.reshape(-1, len(operands[-1]), 4).transpose(2, 0, 1) for x in operands]
+    return xp.stack(formula(xp, *columns, *constants), -1).reshape(-1, 4)
+
+
+@np.errstate(all="ignore")
 def iou(a: Array, b: Array, kind: str) -> Array:
     result = aligned_empty((max(len(a), len(b)), a.shape[1], b.shape[1]), a.dtype)
     step = 1 + _PAIRS_PER_CHUNK // b.shape[1]
@@ -55,7 +67,9 @@ def iou(a: Array, b: Array, kind: str) -> Array:
         rows, columns = a[image % len(a)].T[..., None], b[image % len(b)].T.copy()
         for start in range(0, len(matrix), step):
             chunk = slice(start, start + step)
-            matrix[chunk] = formulas.IOU_KINDS[kind](np, rows[:, chunk], columns)
+            # NumPy's `minimum` is several times slower on an operand that it must broadcast.
+            spread = rows[:, chunk].repeat(columns.shape[1], axis=2)
+            matrix[chunk] = formulas.IOU_KINDS[kind](np, spread, columns)
     return result
 
 
@@ -64,65 +78,75 @@ def assign(
     anchors: Array, rule: MatchRule, boxes: Array, labels: Array, regions: Array = None
 ) -> tuple[Array, Array, Array]:
     shape = len(boxes), anchors.shape[1]
-    out_labels = _filled(shape, np.int32, BACKGROUND_LABEL)
-    out_offsets = _filled((*shape, 4), np.float32)
-    out_matches = _filled(shape, np.int32, BACKGROUND_MATCH)
-    for image, matches in enumerate(out_matches):
+    matches = _filled(shape, np.int32, BACKGROUND_MATCH)
+    for image, taking_part in enumerate(formulas.takes_part(boxes.T, labels.T).T):
         for region in () if regions is None else regions[image]:
             if formulas.is_real(region):
-                matches[formulas.iof(np, anchors, region) > 0.5] = IGNORED_MATCH
-        _match(anchors, boxes[image], labels[image], rule, matches)
+                matches[image, formulas.iof(np, anchors, region) > 0.5] = IGNORED_MATCH
+        _match(anchors, boxes[image], np.flatnonzero(taking_part), rule, matches[image])
 
-        positive = np.flatnonzero(matches >= 0)
-        rows = matches[positive]
-        out_labels[image, matches == IGNORED_MATCH] = IGNORED_LABEL
-        out_labels[image, positive] = labels[image, rows]
-        offsets = formulas.encode(np, boxes[image, rows].T, anchors[:, positive], rule.variances)
-        out_offsets[image, positive] = np.transpose(offsets)
-    return out_labels, out_offsets, out_matches
+    out_labels = _filled(shape, np.int32, BACKGROUND_LABEL)
+    out_labels[matches == IGNORED_MATCH] = IGNORED_LABEL
+    images, positives = np.divmod(np.flatnonzero(matches >= 0), shape[1])
+    rows = matches[images, positives]
+    out_labels[images, positives] = labels[images, rows]
+    offsets = _filled((*shape, 4), np.float32)
+    encoded = formulas.encode(np, boxes[images, rows].T, anchors[:, positives], rule.variances)
+    offsets[images, positives] = np.transpose(encoded)
+    return out_labels, offsets, matches
 
 
-def _match(anchors: Array, boxes: Array, labels: Array, rule: MatchRule, matches: Array) -> None:
+def _match(anchors: Array, boxes: Array, rows: Array, rule: MatchRule, matches: Array) -> None:
     """Write one image's ignore band, threshold matches and forced matches, each over the last."""
-    best_iou, best_row = np.zeros(len(matches), np.float32), np.zeros_like(matches)
-    claim_iou, claim_row = np.zeros_like(best_iou), np.full_like(matches, -1)
-    for row in np.flatnonzero(formulas.takes_part(boxes.T, labels)).tolist():
-        overlap = formulas.iou(np, boxes[row], anchors)
-        best_row[overlap > best_iou] = row
-        np.maximum(best_iou, overlap, out=best_iou)
+    best_iou, claim_iou = np.zeros((2, len(matches)), np.float32)
+    best_row, claim_row = np.full((2, len(matches)), -1, np.int32)
+    for row in rows.tolist():
+        near, overlap = _overlaps(anchors, boxes[row])
+        if not len(near):
+            continue
+        known = best_iou[near]
+        best_iou[near], best_row[near[overlap > known]] = np.maximum(known, overlap), row
 
         favourite = overlap.argmax()
         if overlap[favourite] == 0 or rule.force == Force.NONE:
             continue
         if rule.force == Force.BIPARTITE:
-            _propose(anchors, boxes, row, overlap, claim_iou, claim_row)
+            _propose(anchors, boxes, row, (near, overlap), claim_iou, claim_row)
         elif rule.force in (Force.TIES, Force.TIES_LAST):
-            claim_row[overlap == overlap[favourite]] = row
-        elif rule.force == Force.LAST or claim_row[favourite] < 0:
-            claim_row[favourite] = row
+            claim_row[near[overlap == overlap[favourite]]] = row
+        elif rule.force == Force.LAST or claim_row[near[favourite]] < 0:
+            claim_row[near[favourite]] = row
 
     matches[best_iou >= rule.ignore_from] = IGNORED_MATCH
     np.copyto(matches, best_row, where=best_iou >= rule.positive_from)
     np.copyto(matches, best_row if rule.force == Force.TIES else claim_row, where=claim_row >= 0)
 
 
+def _overlaps(anchors: Array, box: Array) -> tuple[Array, Array]:
+    """The anchors that a box cuts into, and its IoU with each."""
+    x1, y1, x2, y2 = anchors
+    near = ((x1 < box[2]) & (y1 < box[3]) & (x2 > box[0]) & (y2 > box[1])).nonzero()[0]
+    return near, formulas.iou(np, tuple(box), tuple(anchors.take(near, axis=1)))
+
+
 def _propose(
-    anchors: Array, boxes: Array, row: int, overlap: Array, claim_iou: Array, claim_row: Array
+    anchors: Array, boxes: Array, row: int, overlaps: Any, claim_iou: Array, claim_row: Array
 ) -> None:
     """Give a box the best anchor whose holder it beats; a displaced holder then does the same.
 
     In whatever order boxes propose, they end in the greedy matching by falling IoU.
     """
     while True:
-        beats = (overlap > claim_iou) | ((overlap == claim_iou) & (row < claim_row))
-        anchor = (overlap * beats).argmax()
-        if not beats[anchor]:
+        near, overlap = overlaps
+        winnable = overlap * formulas.wins(overlap, row, claim_iou[near], claim_row[near])
+        choice = winnable.argmax()
+        if winnable[choice] == 0:
             return
-        claim_iou[anchor] = overlap[anchor]
-        row, claim_row[anchor] = claim_row[anchor], row
+        claim_iou[near[choice]] = overlap[choice]
+        row, claim_row[near[choice]] = claim_row[near[choice]], row
         if row < 0:
             return
-        overlap = formulas.iou(np, boxes[row], anchors)
+        overlaps = _overlaps(anchors, boxes[row])
 
 
 def mine(losses: Array, labels: Array, ratio: float, at_least: int) -> Array:
@@ -142,13 +166,29 @@ def mine(losses: Array, labels: Array, ratio: float, at_least: int) -> Array:
 @np.errstate(all="ignore")
 def nms(boxes: Array, starts: Array, iou_above: float) -> Array:
     keep = np.zeros(len(boxes), bool)
-    for start, stop in pairwise(starts):
-        rows, columns = np.arange(start, stop), boxes[start:stop].T
+    for start, stop in pairwise(starts.tolist()):
+        rows = np.arange(start, stop)
         while len(rows):
-            keep[rows[0]] = True
-            survives = ~(formulas.iou(np, columns[:, 0], columns[:, 1:]) > iou_above)
-            rows, columns = rows[1:][survives], columns[:, 1:].compress(survives, axis=1)
+            block, rows = rows[:_NMS_BLOCK], rows[_NMS_BLOCK:]
+            kept = block[_unsuppressed(_overlapping(boxes[block], boxes[block], iou_above))]
+            keep[kept] = True
+            if len(rows):
+                rows = rows[~_overlapping(boxes[kept], boxes[rows], iou_above).any(axis=0)]
     return keep
+
+
+def _overlapping(a: Array, b: Array, iou_above: float) -> Array:
+    return formulas.iou(np, tuple(a.T[..., None]), tuple(b.T.copy())) > iou_above
+
+
+def _unsuppressed(overlapping: Array) -> list[int]:
+    """The greedy walk down a square mask, with each row as the bits of an integer."""
+    kept, suppressed = [], 0
+    for row, victims in enumerate((overlapping @ (1 << np.arange(len(overlapping)))).tolist()):
+        if not suppressed >> row & 1:
+            kept.append(row)
+            suppressed |= victims
+    return kept
 
 
 @np.errstate(all="ignore")
@@ -158,11 +198,10 @@ def detect(
     shape = len(scores), rule.max_detections
     out_boxes, out_scores = _filled((*shape, 4), np.float32), _filled(shape, scores.dtype)
     out_labels, counts = _filled(shape, np.int32), _filled(shape[:1], np.int32)
-    xp = library_of(offsets).namespace(offsets)
     for image, table in enumerate(scores[..., rule.first_class :]):
         decoded = formulas.decode(xp, offsets[image].T, anchors, rule.variances)
         boxes = xp.stack(formulas.clip(xp, decoded, rule.window), -1)
-        survivors = [_class_survivors(boxes, column, rule) for column in table.T]
+        survivors = [_class_survivors(boxes, column, rule) for column in table.T.copy()]
         classes = np.repeat(np.arange(len(survivors)), [len(found) for found in survivors])
         found = np.concatenate(survivors)
         best = falling_order(table[found, classes])[: rule.max_detections]

@@ -7,6 +7,7 @@ the host they are 64-byte aligned. Shapes, defaults and messages are not a backe
 B = images or rows, A = anchors, G = boxes in an image, C = score columns.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
@@ -87,7 +88,15 @@ class Backend(Protocol):
 
 
 class HostBackend(Backend, Protocol):
-    """Input checks always run on the host, from the facts that these two gather."""
+    """The facts for the input checks are always gathered on the host."""
+
+    def map_rows(
+        self, formula: Callable[..., Box], operands: list[Array], constants: tuple[Any, ...]
+    ) -> Array:
+        """`formula(xp, *rows, *constants)` for each row of one or two operands of one float dtype.
+
+        The first is (N, 4), with N at least 16. The second is (M, 4), and repeats N / M times.
+        """
 
     def flag_boxes(self, boxes: Array, labels: Array) -> int:
         """The union of the `flags` of (B, G, 4) boxes. G may be 0."""

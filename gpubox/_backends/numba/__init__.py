@@ -6,6 +6,17 @@ from ._facts import find_stranded, flag_boxes
 from ._iou import iou
 from ._mine import mine
 from ._nms import nms
+from ._rows import map_rows
 from ._tree import Plan as prepare
 
-__all__ = ["assign", "detect", "find_stranded", "flag_boxes", "iou", "mine", "nms", "prepare"]
+__all__ = [
+    "assign",
+    "detect",
+    "find_stranded",
+    "flag_boxes",
+    "iou",
+    "map_rows",
+    "mine",
+    "nms",
+    "prepare",
+]

@@ -18,7 +18,7 @@ from ..protocol import (
 from . import lanes
 from ._compile import helper, inline, kernel
 from ._memory import box_at, in_every_lane, load_boxes, set_bytes, store
-from ._search import STEP_DOWN, Ledger, claim, lowest_tied, new_ledger, search, wins
+from ._search import STEP_DOWN, Ledger, claim, lowest_tied, new_ledger, search
 from ._threads import draw, share
 from ._tree import Plan, Tree, descend, most_covered
 from .lanes import WIDTH
@@ -113,7 +113,7 @@ def _place_boxes(
             claim(ledger, slot, row, iou)
         elif rule.force == Force.BIPARTITE:
             any_lost = True
-            if wins(iou, row, held, holder):
+            if formulas.wins(iou, row, held, holder):
                 claim(ledger, slot, row, iou)
                 losers[holder] = held
             else:

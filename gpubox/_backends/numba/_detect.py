@@ -16,7 +16,7 @@ from ..protocol import DetectRule
 from . import lanes
 from ._compile import helper, inline, kernel
 from ._memory import box_at, in_every_lane, load, load_boxes, load_or, round_up, store
-from ._select import find_cut
+from ._select import KEY_OF_SIZE, find_cut
 from ._threads import draw, share
 from ._tree import Plan
 from .lanes import WIDTH
@@ -36,7 +36,7 @@ def detect(
     )
     for part in found:
         part.fill(0)
-    key_type = np.int32(0) if scores.itemsize == 4 else np.int64(0)
+    key_type = KEY_OF_SIZE[scores.itemsize]
     nanoseconds = 0.2 * scores.size + 30_000 * len(scores)
     share(
         _detect,

@@ -128,6 +128,50 @@ def store_selected(_: Any, array: Any, index: Any, values: Any, mask: Any) -> An
     return types.none(array, index, values, mask), emit
 
 
+def _locate_rows(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
+    """Emit the address of sixteen rows of an (N, 4) array, as that of one long vector."""
+    own = context.make_array(array_type)(context, builder, array)
+    for index in builder.add(row, _INT64(WIDTH - 1)), row:  # The first is for the bounds check.
+        address = cgutils.get_item_pointer(
+            context,
+            builder,
+            array_type,
+            own,
+            [index, _INT64(0)],
+            boundscheck=bool(config.BOUNDSCHECK),
+        )
+    return builder.bitcast(address, ir.VectorType(address.type.pointee, 4 * WIDTH).as_pointer())
+
+
+def _shuffle(builder: Any, a: Any, b: Any, order: Any) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, len(order)), list(order)))
+
+
+@intrinsic
+def load_rows(_: Any, boxes: Any, row: Any) -> Any:
+    """Sixteen rows of an (N, 4) array, as a box of lanes."""
+    box = types.UniTuple(Lanes(boxes.dtype), 4)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        rows = builder.load(_locate_rows(context, builder, boxes, *args), align=1)
+        parts = [_shuffle(builder, rows, rows, range(axis, 4 * WIDTH, 4)) for axis in range(4)]
+        return context.make_tuple(builder, box, parts)
+
+    return box(boxes, types.int64), emit
+
+
+@intrinsic
+def store_rows(_: Any, boxes: Any, row: Any, box: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        x1, y1, x2, y2 = cgutils.unpack_tuple(builder, args[2])
+        halves = [_shuffle(builder, *pair, range(2 * WIDTH)) for pair in ((x1, y1), (x2, y2))]
+        order = [axis * WIDTH + lane for lane in range(WIDTH) for axis in range(4)]
+        rows = _shuffle(builder, halves[0], halves[1], order)
+        builder.store(rows, _locate_rows(context, builder, boxes, *args[:2]), align=1)
+
+    return types.none(boxes, types.int64, box), emit
+
+
 @intrinsic
 def set_bytes(_: Any, array: Any, value: Any) -> Any:
     """Fill an array with 0 or -1 by `memset`, which is several times quicker than Numba's loops."""

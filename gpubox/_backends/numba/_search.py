@@ -63,7 +63,7 @@ def search(
             iou = formulas.iou(lanes, box, load_boxes(tree.corners, start))
             if must_win:
                 held, holder = load(ledger.claim_iou, start), load(ledger.claim_row, start)
-                iou = lanes.where(wins(iou, row, held, holder), iou, 0)
+                iou = lanes.where(formulas.wins(iou, row, held, holder), iou, 0)
             else:
                 _note(ledger, start, iou, row, note_from)
             store(ledger.overlaps, visit * WIDTH, iou)
@@ -79,12 +79,6 @@ def search(
         store_selected(ledger.tied, ties, indices_from(~ledger.queue[head + visit]), is_best)
         ties += lanes.count(is_best)
     return best, ties
-
-
-@inline
-def wins(iou: Any, row: Any, held: Any, holder: Any) -> Any:
-    """Whether a box takes an anchor from its holder under the bipartite rule."""
-    return (iou > held) | ((iou == held) & (row < holder))
 
 
 @inline

@@ -10,6 +10,9 @@ from ._compile import inline
 from ._memory import load, store
 from .lanes import WIDTH
 
+# For floats of each size, a key from which a kernel takes the type.
+KEY_OF_SIZE = {4: np.int32(0), 8: np.int64(0)}
+
 
 @inline
 def rank_keys(values: Any) -> Any:

@@ -73,12 +73,12 @@ if hasattr(os, "register_at_fork"):
 def share(kernel: Callable[..., None], tasks: int, nanoseconds: float, *arguments: Any) -> None:
     """Run `kernel(tickets, *arguments)` on as many threads as its estimated time is worth."""
     arguments = np.zeros(1, np.int64), *arguments
+    if nanoseconds < 2 * _NANOSECONDS_PER_THREAD:
+        kernel(*arguments)
+        return
     threads = min(
         tasks, int(nanoseconds // _NANOSECONDS_PER_THREAD), numba.config.NUMBA_NUM_THREADS
     )
-    if threads < 2:
-        kernel(*arguments)
-        return
     offers = [_Offer(kernel, arguments) for _ in range(threads - 1)]
     try:
         _pool.post(offers)

@@ -35,7 +35,7 @@ class Tree(NamedTuple):
 
 
 class Plan:
-    """A tree in the given order at first, which costs one pass; arranged by shape once that pays."""
+    """A tree in the given order at first, which costs one pass; arranged once that pays."""
 
     def __init__(self, columns: Array) -> None:
         self.columns = columns

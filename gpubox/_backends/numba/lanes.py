@@ -76,7 +76,12 @@ def _define_binary(function: Any, emit: Callable[..., Any], gives_mask: bool = F
         return emit(builder, isinstance(lanes.dtype, types.Float), a, b)
 
     type_callable(function)(lambda _: result)
-    for operands in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
+    for operands in (
+        (Lanes, Lanes),
+        (Lanes, types.Number),
+        (types.Number, Lanes),
+        (MASK, types.Boolean),
+    ):
         lower_builtin(function, *operands)(lower)
 
 
@@ -117,6 +122,10 @@ for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}
     _define_binary(getattr(operator, _name), _comparison(_symbol), gives_mask=True)
 
 
+type_callable(operator.invert)(lambda _: lambda mask: MASK if mask == MASK else None)
+lower_builtin(operator.invert, MASK)(lambda context, builder, _, args: builder.not_(args[0]))
+
+
 @intrinsic
 def full(_: Any, value: Any) -> Any:
     """A scalar in every lane."""
@@ -145,11 +154,18 @@ def exp(_: Any, x: Any) -> Any:
     """Through float64, so that the rounded result is the same on every device."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        wide = ir.VectorType(ir.DoubleType(), WIDTH)
+        wide = ir.VectorType(ir.DoubleType(), WIDTH)  # Casts to a value's own type emit nothing.
         result = call_llvm(builder, "exp.{}", wide, wide, builder.fpext(args[0], wide))
         return builder.fptrunc(result, args[0].type)
 
     return x(x), emit
+
+
+@intrinsic
+def log(_: Any, x: Any) -> Any:
+    return x(x), lambda context, builder, _, args: call_llvm(
+        builder, "log.{}", args[0].type, args[0].type, *args
+    )
 
 
 @intrinsic
