@@ -72,7 +72,7 @@ def test_arithmetic(measure, name, count, contender):
 
 
 @pytest.mark.parametrize("contender", ["gpubox", "torchvision"])
-@pytest.mark.parametrize("preset", ["ssd300", "retinanet"])
+@pytest.mark.parametrize("preset", ["ssd300", "ssdlite320", "retinanet"])
 def test_anchors(measure, preset, contender):
     import torch
     from torchvision.models.detection.anchor_utils import DefaultBoxGenerator
@@ -86,6 +86,9 @@ def test_anchors(measure, preset, contender):
             scales=[0.07, 0.15, 0.33, 0.51, 0.69, 0.87, 1.05],
             steps=[8, 16, 32, 64, 100, 300],
         )
+    elif preset == "ssdlite320":
+        shape, ours = (320, 320), partial(gpubox.anchors.ssdlite320, pixels=True)
+        generator = DefaultBoxGenerator([[2, 3]] * 6, min_ratio=0.2, max_ratio=0.95)
     else:
         shape, generator = (800, 1344), _default_anchorgen()
         ours = partial(gpubox.anchors.retinanet, shape, pixels=True)

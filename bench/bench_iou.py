@@ -57,7 +57,7 @@ def test_iou(measure, shape, contender):
     race(measure, "IoU", contender, shape, RIVALS)
 
 
-@pytest.mark.parametrize("contender", ["gpubox", FLOOR, "torchvision"])
+@pytest.mark.parametrize("contender", [*OURS, FLOOR, "torchvision"])
 @pytest.mark.parametrize("kind", ["giou", "diou", "ciou", "iof"])
 def test_kinds(measure, kind, contender):
     rivals = {"torchvision": partial(peers.torchvision_iou, kind)}

@@ -180,15 +180,19 @@ def test_encode(benchmark, folder_of, tmp_path, count, contender):
     ("row", "arguments", "expected"),
     [
         (f"inspect, {FILES:,} files", "inspect {folder}", f"{FILES:,} images"),
+        ("inspect, 4 files", "inspect examples/sample", "4 images"),
+        ("inspect, 20,000 files", "inspect {large}", "20,000 images"),
+        ("encode, 4 files", "encode examples/sample -o {targets}", "4 images"),
         (f"inspect --plot, {FILES:,} files", "inspect {folder} --plot {picture}", "images"),
         ("show, 1 image", "show examples/sample/Annotations/street.xml -o {picture}", "3 boxes"),
         ("info", "info", "Backends"),
     ],
-    ids=["inspect", "plot", "show", "info"],
+    ids=["inspect", "inspect few", "inspect many", "encode few", "plot", "show", "info"],
 )
 def test_command(benchmark, folder_of, tmp_path, row, arguments, expected):
     name_row(benchmark, f"gpubox {row}")
-    places = {"folder": folder_of(FILES), "picture": tmp_path / "out.png"}
+    places = {"folder": folder_of(FILES), "large": folder_of(20_000)}
+    places |= {"picture": tmp_path / "out.png", "targets": tmp_path / "out.npz"}
     command = ["-m", "gpubox", *(word.format(**places) for word in arguments.split())]
     assert expected in python(*command)
     benchmark.pedantic(python, command, rounds=3)

@@ -23,7 +23,6 @@ from ._ssd import ssd_bboxes_encode
 from .anchors import Anchors
 
 if TYPE_CHECKING:
-    from . import tf as tf
     from . import voc
     from .voc import VOC_LABELS, AnnotationError, parse_voc_annotation
 
@@ -53,6 +52,10 @@ __all__ = [
     "ssd_bboxes_encode",
     "voc",
 ]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import NUMPY_NAMESPACE, PLAIN, Array, Library, in_torch_compile, library_of
+from ._arrays import NUMPY_NAMESPACE, PLAIN, Array, Library, in_torch_compile, library_of, to_plain
 from ._backends import fastest_host_backend
 from ._formulas import Box
 from ._validate import contiguous, require_boxes, require_real
@@ -37,7 +37,9 @@ def as_floats(**operands: Array) -> tuple[Workspace, list[Array]]:
     gradient to carry, host tensors are worked on as NumPy views, which is quicker.
     """
     given = list(operands.values())
-    if all(type(x) is np.ndarray and x.dtype == np.float32 for x in given):
+    if not in_torch_compile() and all(
+        type(x) is np.ndarray and x.dtype == np.float32 for x in given
+    ):
         return _NUMPY, given  # What the rest comes to, in a tenth of the time.
     given = [stack_tensors(x, name) for name, x in operands.items()]
     live = [x for x in given if is_live(x)]
@@ -77,18 +79,22 @@ def admit(library: Library, x: Array, name: str) -> Array:
         return x
     if is_live(x):
         raise TypeError(f"{name} is a {library_of(x).name} tensor among {library.name} tensors")
-    plain = library_of(x).unwrap(x)
-    return plain if in_torch_compile() else require_real(plain, name)  # It hides NumPy's dtypes.
+    if in_torch_compile():  # It hides NumPy's dtypes.
+        return library_of(x).unwrap(x)
+    return require_real(to_plain(x, name), name)
 
 
 def as_boxes(**operands: Array) -> tuple[Workspace, list[Array]]:
-    """`as_floats` for (..., 4) arrays. An empty list is no boxes."""
+    """`as_floats` for (..., 4) arrays."""
     space, arrays = as_floats(**operands)
-    for index, name in enumerate(operands):
-        if isinstance(arrays[index], np.ndarray) and arrays[index].shape == (0,):
-            arrays[index] = arrays[index].reshape(0, 4)
-        require_boxes(tuple(arrays[index].shape), name)
-    return space, arrays
+    return space, [shaped_as_boxes(x, name) for name, x in zip(operands, arrays, strict=True)]
+
+
+def shaped_as_boxes(array: Array, name: str) -> Array:
+    if isinstance(array, np.ndarray) and array.shape == (0,):
+        return array.reshape(0, 4)  # An empty list is no boxes.
+    require_boxes(tuple(array.shape), name)
+    return array
 
 
 def quietly(array: Array) -> AbstractContextManager[Any]:
@@ -113,12 +119,19 @@ def coordinates(boxes: Array) -> Box:
 def map_boxes(formula: Callable[..., Box], *constants: Any, **operands: Array) -> Array:
     """`formula(xp, *operands, *constants)` for each row of (..., 4) operands, which broadcast."""
     space, arrays = as_boxes(**operands)
+    if len(arrays) > 1 and arrays[0].shape != arrays[1].shape:
+        broadcast_shape(**{name: x.shape for name, x in zip(operands, arrays, strict=True)})
+    return evaluate(space, formula, arrays, *constants)
+
+
+def evaluate(
+    space: Workspace, formula: Callable[..., Box], arrays: list[Array], *constants: Any
+) -> Array:
+    """`map_boxes` for operands and constants that are already in a workspace."""
     if _suits_a_kernel(arrays, constants):
         rows = [contiguous(x, x.dtype).reshape(-1, 4) for x in arrays]
         result = fastest_host_backend().map_rows(formula, rows, constants)
         return space.give(result.reshape(arrays[0].shape))
-    if len(arrays) > 1:
-        broadcast_shape(**{name: x.shape for name, x in zip(operands, arrays, strict=True)})
     with quietly(arrays[0]):
         parts = formula(space.xp, *map(coordinates, arrays), *constants)
     return space.give(space.xp.stack(parts, -1))
@@ -129,6 +142,7 @@ def _suits_a_kernel(arrays: list[Array], constants: tuple[Any, ...]) -> bool:
     first, last = arrays[0], arrays[-1]
     return (
         type(first) is np.ndarray
+        and not in_torch_compile()
         and first.size >= 4 * _KERNEL_FROM
         and first.shape[-last.ndim :] == last.shape
         and all(isinstance(constant, int | float | tuple) for constant in constants)

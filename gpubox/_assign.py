@@ -8,10 +8,18 @@ import numpy as np
 
 from . import _symbolic
 from ._arithmetic import as_boxes
-from ._arrays import Array, aligned_empty, library_of, no_autograph, no_compilers, to_numpy
+from ._arrays import (
+    Array,
+    aligned_empty,
+    leading_array,
+    library_of,
+    no_autograph,
+    no_compilers,
+    to_numpy,
+)
 from ._backends import named_backend
 from ._backends.protocol import Backend, Force, MatchRule
-from ._batch import gather_boxes, gather_labels, gather_regions, leading_array
+from ._batch import gather_boxes, gather_labels, gather_regions
 from ._coding import decode_boxes
 from ._detect import Detections, detect, detect_rule
 from ._faults import check_anchors, check_boxes, warn_if_stranded
@@ -19,7 +27,7 @@ from ._formulas import Box
 from ._route import Route, parse_device
 from ._validate import check_variances, number, one_of
 
-_FORCES = {
+FORCES = {
     "bipartite": Force.BIPARTITE,
     "last": Force.LAST,
     "first": Force.FIRST,
@@ -98,13 +106,13 @@ class Assigner:
                     f"ignore_from must be above 0 and at most the threshold, {threshold}, "
                     f"got {ignore_from}"
                 )
-        one_of(force, _FORCES, "force")
+        one_of(force, FORCES, "force")
         self._device = parse_device(device)
         if backend is not None:
             named_backend(backend)
         if self._device not in (None, "cpu"):
             named_backend("cuda")
-        self._columns, self._units = check_anchors(to_numpy(anchors))
+        self._columns, self._units = check_anchors(to_numpy(anchors, "anchors"))
         self._plans: dict[int | None, Any] = {}
         vars(self).update(
             threshold=threshold,
@@ -251,6 +259,6 @@ def _match_rule(
     return MatchRule(
         positive_from,
         positive_from if ignore_from is None else max(float(np.float32(ignore_from)), least),
-        int(_FORCES[force]),
+        int(FORCES[force]),
         tuple(np.array(variances, np.float32).tolist()),
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, get_array_module, gpu, library_of
+from ._arrays import Array, get_array_module, gpu, library_of, to_plain
 from ._route import Route
 from ._validate import contiguous, require_indexable
 
@@ -17,15 +17,8 @@ def is_ragged(boxes: Any) -> bool:
     first = boxes[0]
     if isinstance(first, list | tuple):
         return not first or isinstance(first[0], list | tuple) or np.ndim(first[0]) > 0
-    shape = tuple(getattr(first, "shape", ()))
+    shape = tuple((first if hasattr(first, "shape") else to_plain(first, "boxes")).shape)
     return len(shape) > 1 or shape == (0,)
-
-
-def leading_array(boxes: Any) -> Array:
-    """The array whose library and device a call follows."""
-    if isinstance(boxes, list | tuple):
-        return next((item for item in boxes if hasattr(item, "shape")), boxes)
-    return boxes
 
 
 def gather_boxes(route: Route, boxes: Any, name: str) -> tuple[Array, list[int] | None]:

@@ -2,19 +2,20 @@
 
 from typing import Any
 
-import numpy as np
-
 from . import _formulas as formulas
 from ._arithmetic import (
     admit,
     as_boxes,
     as_floats,
     broadcast_shape,
+    evaluate,
     is_live,
     map_boxes,
+    shaped_as_boxes,
     stack_tensors,
 )
 from ._arrays import PLAIN, Array, library_of, no_autograph
+from ._faults import PIXELS_FROM
 from ._formulas import FORMATS
 from ._validate import height_and_width, number, one_of, require_boxes
 
@@ -51,12 +52,13 @@ def normalize_bboxes(bboxes: Array, image_shape: Any) -> Array:
     array([0.25, 0.5 , 0.5 , 1.  ], dtype=float32)
     """
     parts = image_shape if isinstance(image_shape, list | tuple) else [image_shape]
-    if not any(library_of(part).is_symbolic(part) for part in parts):
+    if not any(map(is_live, parts)):
         return map_boxes(formulas.normalize, *height_and_width(image_shape), bboxes=bboxes)
-    _, (bboxes, sides) = as_floats(bboxes=bboxes, image_shape=image_shape)
+    space, (bboxes, sides) = as_floats(bboxes=bboxes, image_shape=image_shape)
+    bboxes = shaped_as_boxes(bboxes, "bboxes")
     if tuple(sides.shape) not in ((2,), (3,), (None,)):
         raise ValueError(f"image_shape must hold 2 or 3 numbers, got shape {tuple(sides.shape)}")
-    return map_boxes(formulas.normalize, sides[0], sides[1], bboxes=bboxes)
+    return evaluate(space, formulas.normalize, [bboxes], sides[0], sides[1])
 
 
 @no_autograph
@@ -73,11 +75,12 @@ def flip_boxes(boxes: Array, *, horizontal: Any = True, vertical: Any = False) -
     space, (boxes, horizontal, vertical) = as_floats(
         boxes=boxes, horizontal=horizontal, vertical=vertical
     )
+    boxes = shaped_as_boxes(boxes, "boxes")
     horizontal, vertical = (
         _per_image(flag[..., None], boxes, name)[..., 0] != 0
         for name, flag in (("horizontal", horizontal), ("vertical", vertical))
     )
-    return space.give(map_boxes(formulas.flip, horizontal, vertical, boxes=boxes))
+    return evaluate(space, formulas.flip, [boxes], horizontal, vertical)
 
 
 @no_autograph
@@ -85,8 +88,8 @@ def crop_boxes(boxes: Array, window: Array, *, min_visible: float = 0.25) -> Arr
     """Boxes in 0..1 after their image is cropped to `window`, and clipped to it.
 
     A box with less than `min_visible` of its area left becomes a row of zeros, which is padding.
-    A malformed one stays as it is, for assignment to refuse. `window` is corners in the boxes'
-    units: (4,), or (B, 4) for (B, G, 4) boxes. One that reaches past the image zooms out.
+    One that is malformed or in pixels stays as it is, for assignment to refuse. `window` is corners
+    in 0..1: (4,), or (B, 4) for (B, G, 4) boxes. One that reaches past the image zooms out.
 
     >>> gpubox.crop_boxes([[0.25, 0.25, 0.75, 0.5], [0.6, 0, 1, 1]], [0, 0, 0.5, 1])
     array([[0.5 , 0.25, 1.  , 0.5 ],
@@ -94,19 +97,26 @@ def crop_boxes(boxes: Array, window: Array, *, min_visible: float = 0.25) -> Arr
     """
     min_visible = number(min_visible, "min_visible")
     boxes, window = stack_tensors(boxes, "boxes"), stack_tensors(window, "window")
-    if not hasattr(window, "shape"):  # Python numbers must not widen float32 boxes.
-        window = np.asarray(window, "f8" if library_of(boxes).is_float64(boxes) else "f4")
+    if isinstance(window, list | tuple):  # Python numbers must not widen float32 boxes.
+        window = admit(PLAIN, window, "window").astype(
+            "f8" if library_of(boxes).is_float64(boxes) else "f4"
+        )
     if not is_live(window) and library_of(window).is_on_host(window):
         _check_window(admit(PLAIN, window, "window"))
     space, (boxes, window) = as_boxes(boxes=boxes, window=window)
     window = _per_image(window, boxes, "window")
-    return space.give(map_boxes(formulas.crop, min_visible, boxes=boxes, window=window))
+    return evaluate(space, formulas.crop, [boxes, window], min_visible)
 
 
 def _check_window(window: Array) -> None:
     require_boxes(window.shape, "window")
     if not formulas.is_real(window.T).all():
         raise ValueError(f"window must be corners x1 < x2 and y1 < y2, got {window.tolist()}")
+    if (window[..., 2:] - window[..., :2]).max(initial=0) > PIXELS_FROM:
+        raise ValueError(
+            f"window {window.tolist()} seems to be in pixels. Like the boxes, it must be in 0..1: "
+            "use normalize_bboxes on both"
+        )
 
 
 def _per_image(values: Array, boxes: Array, name: str) -> Array:

@@ -15,7 +15,7 @@ def encode_boxes(boxes: Array, anchors: Array, variances: Sequence[float] = (1, 
     """The offsets of (..., 4) boxes from their anchors, row by row. Padding encodes to 0.
 
     They are `(cx - cx_a) / w_a`, `(cy - cy_a) / h_a`, `log(w / w_a)` and `log(h / h_a)`, each
-    divided by its variance. On the host, with no gradient to record, a bad row is refused.
+    divided by its variance. On the host, with no gradient, a row that is not finite is refused.
 
     >>> gpubox.encode_boxes([5, 0, 15, 10], [0, 0, 10, 10])
     array([0.5, 0. , 0. , 0. ], dtype=float32)
@@ -28,7 +28,7 @@ def encode_boxes(boxes: Array, anchors: Array, variances: Sequence[float] = (1, 
 
 
 def _require_finite(offsets: Array) -> None:
-    if not offsets.max(initial=0) < np.inf:
+    if not np.isfinite(offsets).all():
         place = np.argwhere(~np.isfinite(offsets))[0, :-1]
         raise ValueError(
             f"row {', '.join(map(str, place)) or 0} cannot be encoded: its box is not finite or "

@@ -130,4 +130,4 @@ def _check_values(offsets: Array, scores: Array) -> None:
         if not valid.all():
             image, anchor, column = np.unravel_index(valid.argmin(), valid.shape)
             value = values[image, anchor, column]
-            raise ValueError(f"{name}: image {image}, anchor {anchor}: {value:g} {complaint}")
+            raise ValueError(f"{name}: image {image}, anchor {anchor}: {value!s} {complaint}")

@@ -1,6 +1,8 @@
 """Which anchors and boxes are refused, and what the user is told."""
 
+import sys
 import warnings
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,9 @@ from ._arrays import Array
 from ._backends.protocol import HostBackend
 from ._validate import require_indexable, require_real
 
+PIXELS_FROM = 16  # Anchors or a window that span more than this are not in 0..1.
+
+_PACKAGE = str(Path(__file__).parent)
 _MALFORMED = {
     formulas.NOT_FINITE: "has a coordinate that is NaN, infinite or beyond 1e18",
     formulas.FLIPPED: (
@@ -30,24 +35,26 @@ class Units(NamedTuple):
 @np.errstate(all="ignore")
 def check_anchors(anchors: Array) -> tuple[Array, Units]:
     """Sound (A, 4) anchors as a read-only (4, A) float32 copy, and their units."""
+    anchors = require_real(anchors, "anchors")
     if anchors.ndim != 2 or anchors.shape[1] != 4 or not len(anchors):
         raise ValueError(f"anchors must have shape (A, 4) and not be empty, got {anchors.shape}")
     require_indexable(len(anchors), "anchors")
-    columns = require_real(anchors, "anchors").T.astype(np.float32, order="C")
+    columns = anchors.T.astype(np.float32, order="C")
     columns.flags.writeable = False
 
     starts, ends = columns[:2], columns[2:]
-    low, high, sides = starts.min(axis=1), ends.max(axis=1), ends - starts
+    x1, y1, x2, y2 = hull = (*starts.min(axis=1).tolist(), *ends.max(axis=1).tolist())
+    span = max(x2 - x1, y2 - y1)
     # Far quicker than testing each anchor, which is needed only when this fails.
-    if not (formulas.is_finite((*low, *high)) and sides.min() > 1e-18):
+    if not (all(abs(edge) < 1e17 for edge in hull) and (ends - starts).min() > 1e-18):
         faulty = np.flatnonzero(~(formulas.is_real(columns) & (formulas.area(columns) > 0)))
         if len(faulty):
             raise ValueError(
                 f"anchor {faulty[0]}, {_show(anchors[faulty[0]])}, must be finite (within 1e18) "
                 "and have an area. Anchors are corners x1, y1, x2, y2"
             )
-    normalised = _in_unit(*low, *high) or _in_unit(*_extremes((starts + ends) * 0.5))
-    return columns, Units(normalised, bool(max(high - low) > 16))
+    normalised = _in_unit(*hull) or _in_unit(*_extremes((starts + ends) * 0.5))
+    return columns, Units(normalised, not normalised and span > PIXELS_FROM)
 
 
 def _in_unit(*values: float) -> bool:
@@ -92,8 +99,16 @@ def warn_if_stranded(host: HostBackend, plan: Any, boxes: Array) -> None:
         warnings.warn(
             f"boxes: image {image}, row {row} lies outside all anchors and matches nothing. "
             "Boxes must be resized with their image",
-            stacklevel=5,
+            stacklevel=_callers_level(),
         )
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the nearest code outside gpubox."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def _show(box: Array) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 Box = tuple[Any, Any, Any, Any]
 
 COORDINATE_LIMIT = np.float32(1e18)  # Areas and squared distances stay finite in float32.
+UNIT_SIDE_LIMIT = 4  # A box with a longer side cannot be meant as 0..1.
 MAX_LOG_SCALE = math.log(62.5)
 
 FORMATS = "xyxy", "yxyx", "xywh", "cxcywh"
@@ -141,10 +142,10 @@ def decode(xp: Any, offsets: Box, anchor: Box, variances: Box) -> Box:
 
 def clip(xp: Any, box: Box, window: Box) -> Box:
     return (
-        xp.minimum(xp.maximum(window[0], box[0]), window[2]),
-        xp.minimum(xp.maximum(window[1], box[1]), window[3]),
-        xp.minimum(xp.maximum(window[0], box[2]), window[2]),
-        xp.minimum(xp.maximum(window[1], box[3]), window[3]),
+        xp.minimum(window[2], xp.maximum(window[0], box[0])),
+        xp.minimum(window[3], xp.maximum(window[1], box[1])),
+        xp.minimum(window[2], xp.maximum(window[0], box[2])),
+        xp.minimum(window[3], xp.maximum(window[1], box[3])),
     )
 
 
@@ -191,8 +192,10 @@ def crop(xp: Any, box: Box, window: Box, min_visible: float) -> Box:
     cropped = choose(
         xp, kept, normalize(xp, moved, bottom - top, right - left), (0.0, 0.0, 0.0, 0.0)
     )
-    # Turned into padding, a malformed box would be lost without a word.
-    return choose(xp, (box[2] >= box[0]) & (box[3] >= box[1]), cropped, box)
+    # Turned into padding, a box that is malformed or in pixels would be lost without a word.
+    width, height = box[2] - box[0], box[3] - box[1]
+    sound = (width >= 0) & (width <= UNIT_SIDE_LIMIT) & (height >= 0) & (height <= UNIT_SIDE_LIMIT)
+    return choose(xp, sound, cropped, box)
 
 
 def is_finite(box: Box) -> Any:
@@ -223,7 +226,7 @@ def flags(box: Box, label: Any) -> Any:
         * (
             REAL
             | BAD_LABEL * (label < 1)
-            | OVER_FOUR * ((x2 - x1 > 4) | (y2 - y1 > 4))
+            | OVER_FOUR * ((x2 - x1 > UNIT_SIDE_LIMIT) | (y2 - y1 > UNIT_SIDE_LIMIT))
             | OUTSIDE_UNIT * ((x1 < -0.5) | (y1 < -0.5) | (x2 > 1.5) | (y2 > 1.5))
         )
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ._arithmetic import as_boxes, broadcast_shape, coordinates, is_live, quietly, stack_tensors
-from ._arrays import Array, get_array_module, library_of, no_autograph, no_compilers
+from ._arrays import PLAIN, Array, get_array_module, library_of, no_autograph, no_compilers
 from ._arrays import aligned as aligned_copy
 from ._backends import named_backend
 from ._formulas import IOU_KINDS, Box, area, intersection, share
@@ -51,7 +51,8 @@ def _by_kernel(a: Array, b: Array, kind: str, backend: str | None) -> Array:
         )
         batch = _batch_shape(a.shape, b.shape)
         shape = (*batch, a.shape[-2], b.shape[-2])
-        dtype = np.float64 if a.dtype == "f8" or (b_may_widen and b.dtype == "f8") else np.float32
+        wide = PLAIN.is_float64(a) or (b_may_widen and PLAIN.is_float64(b))
+        dtype = np.float64 if wide else np.float32
         if 0 in shape:
             return route.give_empty(shape, dtype)
         require_indexable(math.prod(batch) * max(shape[-2:]), "boxes")

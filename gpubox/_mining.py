@@ -6,8 +6,16 @@ import numpy as np
 
 from . import _symbolic
 from ._arrays import Array, library_of, no_compilers
+from ._backends import named_backend
 from ._route import Route
-from ._validate import contiguous, number, rankable, require_indexable, whole_number
+from ._validate import (
+    contiguous,
+    number,
+    rankable,
+    require_indexable,
+    require_same_rows,
+    whole_number,
+)
 
 
 @no_compilers
@@ -38,13 +46,15 @@ def hard_negative_mining(
     if library_of(losses).is_symbolic(losses) or library_of(positive_mask).is_symbolic(
         positive_mask
     ):
+        if backend is not None:
+            named_backend(backend)
         return _symbolic.mine(losses, positive_mask, ratio, at_least)
 
     route = Route(losses, backend)
     with route.scope():
         losses, labels = route.take(losses, "losses"), route.take(positive_mask, "positive_mask")
         shape = losses.shape
-        _symbolic.require_same_rows(shape, labels.shape)
+        require_same_rows(shape, labels.shape)
         if not losses.size:
             return route.give_empty(shape, bool)
         length = shape[-1]

@@ -4,7 +4,7 @@ import numpy as np
 
 from ._arrays import Array, get_array_module
 
-_GREATEST = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
+_GREATEST: dict[int, Array] = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
 
 
 def rank_keys(values: Array) -> Array:

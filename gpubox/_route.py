@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._arrays import Array, gpu, library_of
+from ._arrays import Array, gpu, leading_array, library_of, to_plain
 from ._backends import fastest_host_backend, named_backend
 from ._backends.protocol import Backend, HostBackend
 from ._validate import require_real
@@ -26,6 +26,7 @@ class Route:
     __slots__ = ("backend", "destination", "library", "site", "source")
 
     def __init__(self, data: Array, backend: str | None, device: Device | None = None) -> None:
+        data = leading_array(data)
         self.library = library_of(data)
         self.source = self.destination = self.library.device(data)
         if device is not None:
@@ -62,14 +63,7 @@ class Route:
     def take(self, x: Array, name: str) -> Array:
         """An argument of any library as a plain array of real numbers, where the data is."""
         if type(x) is not np.ndarray or self.source is not None:
-            library = library_of(x)
-            if library.is_symbolic(x):
-                raise library.needs_values(name)
-            try:
-                x = library.unwrap(x)
-            except ValueError as error:
-                raise ValueError(f"{name} is not a regular array: {error}") from None
-            x = gpu.move(require_real(x, name), self.source)
+            x = gpu.move(require_real(to_plain(x, name), name), self.source)
         return require_real(x, name)
 
     def to_host(self, *arrays: Array) -> Sequence[Array]:

@@ -1,9 +1,20 @@
 """SSD's encoding step as one call."""
 
+from typing import Any
+
 import numpy as np
 
-from ._arrays import Array, aligned_empty, library_of, no_compilers, to_numpy
+from ._arrays import (
+    Array,
+    aligned_empty,
+    leading_array,
+    library_of,
+    no_compilers,
+    to_numpy,
+    to_plain,
+)
 from ._assign import Assigner
+from ._batch import is_ragged
 from ._validate import number
 
 _last: tuple[object, Array, Assigner] | None = None  # Settings, anchors, and what they made.
@@ -20,42 +31,47 @@ def ssd_bboxes_encode(
 ) -> tuple[Array, Array, Array]:
     """Each anchor's `(class_labels, bbox_reg_targets, positive_mask)`, by the rules of `Assigner`.
 
-    `gt_boxes` is (G, 5) or (B, G, 5): corners, then the class id. The anchors are compared with the
-    last call's, and prepared anew if they differ; an `Assigner` saves that too.
+    `gt_boxes` is (G, 5), (B, G, 5) or a list of (G, 5): corners, then the class id. The anchors are
+    compared with the last call's, and prepared anew if they differ; an `Assigner` saves that too.
 
     >>> anchors = [[0, 0, 10, 10], [10, 0, 20, 10]]
     >>> labels, offsets, positive = gpubox.ssd_bboxes_encode([[11, 0, 20, 10, 15]], anchors)
     >>> labels, positive
     (array([ 0, 15], dtype=int32), array([False,  True]))
     """
-    library = library_of(gt_boxes)
+    given = library_of(gt_boxes).as_list(gt_boxes)
+    lead = leading_array(given)
+    library = library_of(leading_array(gt_boxes))
     # NumPy slices and compares in a fraction of the time of a framework's eager ops.
-    as_numpy = (
-        not library.is_symbolic(gt_boxes)
-        and library.is_on_host(gt_boxes)
-        and library.as_list(gt_boxes) is gt_boxes
-    )
-    rows = library.unwrap(gt_boxes) if as_numpy or not library.owns(gt_boxes) else gt_boxes
-    if isinstance(rows, np.ndarray) and rows.shape == (0,):
-        rows = rows.reshape(0, 5)
+    as_numpy = not library_of(lead).is_symbolic(lead) and library_of(lead).is_on_host(lead)
+    if is_ragged(given):
+        boxes, classes = zip(*(_split(image, as_numpy) for image in given), strict=True)
+    else:
+        boxes, classes = _split(given, as_numpy)
+    labels, offsets, _ = _assigner_for(anchors, matching_threshold, force, backend)(boxes, classes)
+    if not as_numpy or not isinstance(labels, np.ndarray):
+        return labels, offsets, labels > 0
+    positive = np.greater(labels, 0, out=aligned_empty(labels.shape, bool))
+    return library.wrap(labels), library.wrap(offsets), library.wrap(positive)
+
+
+def _split(rows: Any, as_numpy: bool) -> tuple[Any, Any]:
+    if as_numpy or not library_of(rows).owns(rows):
+        rows = to_plain(rows, "gt_boxes")
+        rows = rows.reshape(0, 5) if rows.shape == (0,) else rows
     if len(rows.shape) not in (2, 3) or rows.shape[-1] not in (5, None):
         raise ValueError(
             "gt_boxes must have shape (G, 5) or (B, G, 5), corners and then the class id, "
             f"got {tuple(rows.shape)}"
         )
-    assign = _assigner_for(anchors, matching_threshold, force, backend)
-    labels, offsets, _ = assign(rows[..., :4], rows[..., 4])
-    if not as_numpy:
-        return labels, offsets, labels > 0
-    positive = np.greater(labels, 0, out=aligned_empty(labels.shape, bool))
-    return library.wrap(labels), library.wrap(offsets), library.wrap(positive)
+    return rows[..., :4], rows[..., 4]
 
 
 def _assigner_for(
     anchors: Array, threshold: float, force: str | None, backend: str | None
 ) -> Assigner:
     global _last
-    anchors, last = to_numpy(anchors), _last
+    anchors, last = to_numpy(anchors, "anchors"), _last
     settings = number(threshold, "matching_threshold"), force, backend
     if last and last[0] == settings and _same(anchors, last[1]):
         return last[2]

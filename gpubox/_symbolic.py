@@ -7,6 +7,7 @@ import numpy as np
 
 from ._arithmetic import admit
 from ._arrays import Array, Framework, library_of
+from ._validate import require_same_rows
 
 
 def assign(
@@ -38,17 +39,6 @@ def mine(losses: Array, labels: Array, ratio: float, at_least: int) -> Array:
     labels = library.convert(admit(library, labels, "positive_mask"), lead)
     require_same_rows(tuple(losses.shape), tuple(labels.shape))
     return library.stage(_mine, losses, labels, ratio=ratio, at_least=at_least)
-
-
-def require_same_rows(losses: tuple[Any, ...], labels: tuple[Any, ...]) -> None:
-    """Check the shapes of mining's arguments. A size of None is unknown."""
-    if losses and losses == labels:
-        return
-    differ = (None not in (a, b) and a != b for a, b in zip(losses, labels, strict=True))
-    if not losses or len(losses) != len(labels) or any(differ):
-        raise ValueError(
-            f"losses and positive_mask must have one shape (..., A), got {losses} and {labels}"
-        )
 
 
 def _mine(library: Framework, losses: Array, labels: Array, ratio: float, at_least: int) -> Array:

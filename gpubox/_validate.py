@@ -26,6 +26,17 @@ def require_boxes(shape: tuple[Any, ...], name: str) -> None:
         raise ValueError(f"{name} must have 4 coordinates on its last axis, got shape {shape}")
 
 
+def require_same_rows(losses: tuple[Any, ...], labels: tuple[Any, ...]) -> None:
+    """Check the shapes of mining's arguments. A size of None is unknown."""
+    if losses and losses == labels:
+        return
+    differ = (None not in (a, b) and a != b for a, b in zip(losses, labels, strict=True))
+    if not losses or len(losses) != len(labels) or any(differ):
+        raise ValueError(
+            f"losses and positive_mask must have one shape (..., A), got {losses} and {labels}"
+        )
+
+
 def require_indexable(count: int, what: str) -> None:
     if count > INDEX_LIMIT:
         raise ValueError(f"{count:,} {what} are too many: the limit is {INDEX_LIMIT:,}")
@@ -94,7 +105,7 @@ def check_variances(variances: Any) -> Box:
     values = _numbers(variances, "variances")
     if len(values) != 4:
         raise ValueError(f"variances must be 4 numbers, got {len(values)}")
-    if not all(0 < value <= 1 for value in values):
+    if not all(1e-37 < value <= 1 for value in values):
         raise ValueError(
             f"variances must be above 0 and at most 1, got {values}. Weights such as "
             "(10, 10, 5, 5) are their reciprocals: pass (0.1, 0.1, 0.2, 0.2)"
@@ -109,6 +120,8 @@ def height_and_width(image_shape: Any, name: str = "image_shape") -> tuple[float
             f"{name} must be (height, width) or (height, width, channels), all above 0, "
             f"got {tuple(image_shape)}"
         )
+    if len(values) == 3 and values[0] <= 4 < values[2]:
+        raise ValueError(f"{name} {tuple(image_shape)} seems channels-first: pass (height, width)")
     return values[0], values[1]
 
 

@@ -39,7 +39,7 @@ Step = float | Sequence[float]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Anchors:
-    """A set of anchors and its layout. It goes wherever an array does."""
+    """A set of anchors and its layout. gpubox takes it as an array; elsewhere use `.boxes`."""
 
     boxes: np.ndarray[Any, Any]
     """(A, 4) float32 corners."""
@@ -93,6 +93,7 @@ def ssd(
         clip: Cap width and height at the image's, as torchvision does.
     """
     height, width = height_and_width(image_shape)
+    _require_lists(grids=grids, sizes=sizes, ratios=ratios, steps=steps)
     if len(sizes) != len(grids) + 1:
         raise ValueError(
             f"sizes must hold {len(grids) + 1} numbers, one more than grids, got {len(sizes)}"
@@ -130,6 +131,7 @@ def grid(
         offset: Where in its cell an anchor is centred, from 0 to 1.
         whole_pixels: Round half of each side to a whole pixel, as torchvision does.
     """
+    _require_lists(grids=grids, sizes=sizes, ratios=ratios, steps=steps)
     if len(sizes) != len(grids):
         raise ValueError(f"sizes must hold an entry for each of {len(grids)} grids, got {sizes}")
     cells = []
@@ -214,6 +216,12 @@ def retinanet(image_shape: Sequence[int], *, pixels: bool = False) -> Anchors:
         whole_pixels=True,
         pixels=pixels,
     )
+
+
+def _require_lists(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if np.isscalar(value):
+            raise TypeError(f"{name} must be a list, such as [{value!r}]")
 
 
 def _positive(values: Any, name: str) -> Array:

@@ -31,7 +31,7 @@ def test_box_convert(in_fmt, out_fmt, shape):
 
 
 @pytest.mark.parametrize(
-    ("given", "kept"), [("f2", "f4"), ("u1", "f4"), ("i8", "f4"), ("f8", "f8")]
+    ("given", "kept"), [("f2", "f4"), ("u1", "f4"), ("i8", "f4"), ("f8", "f8"), (">f8", "f8")]
 )
 def test_only_float64_stays_wide(given, kept):
     found = gpubox.normalize_bboxes(np.array([[50, 50, 100, 200]], given), (200, 100, 3))
@@ -102,6 +102,9 @@ def test_a_window_for_each_image_may_zoom_out():
     assert found.tolist() == [[[0, 0, 1, 1]], [[0.5, 0, 1, 0.25]]]
 
 
-@pytest.mark.parametrize("box", [(0.5, 0.2, 0.3, 0.6), (0.1, 0.1, np.nan, 0.4)])
+@pytest.mark.parametrize(
+    "box",
+    [(0.5, 0.2, 0.3, 0.6), (0.1, 0.1, np.nan, 0.4), (0.1, 0.1, np.inf, 0.4), (100, 120, 200, 220)],
+)
 def test_cropping_does_not_hide_a_malformed_box(box):
     assert_array_equal(gpubox.crop_boxes([box], (0, 0, 0.9, 0.9)), [box])

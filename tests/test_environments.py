@@ -106,4 +106,6 @@ def test_an_array_that_only_speaks_dlpack():
     boxes = Foreign(np.float32([[0, 0, 2, 1]]))
     assert gpubox.get_array_module(boxes) is np
     assert gpubox.Assigner(boxes)(boxes).matches.tolist() == [0]
+    assert gpubox.Assigner(boxes)([boxes, boxes]).matches.tolist() == [[0], [0]]
+    assert gpubox.crop_boxes([[[0, 0, 1, 1]]], boxes).tolist() == [[[0, 0, 0.5, 1]]]
     assert gpubox.box_convert(boxes, "xyxy", "yxyx").tolist() == [[0, 0, 1, 2]]

@@ -78,7 +78,7 @@ def calls(rng):
         "convert": (plain(gpubox.box_convert), boxes, "xyxy", "cxcywh"),
         "normalize": (plain(gpubox.normalize_bboxes), boxes, np.array([20, 30])),
         "flip": (lambda _, boxes, flag: gpubox.flip_boxes(boxes, vertical=flag), boxes, True),
-        "crop": (plain(gpubox.crop_boxes), boxes, boxes[0]),
+        "crop": (plain(gpubox.crop_boxes), boxes / 20, boxes[0] / 20),
         "grid": (
             plain(gpubox.anchors.grid),
             np.array([20, 30]),

@@ -110,3 +110,8 @@ def test_detect_on_an_empty_batch(backend):
     assign = gpubox.Assigner([[0, 0, 1, 1]], backend=backend)
     found = assign.detect(np.zeros((0, 1, 4)), np.zeros((0, 1, 3)))
     assert [part.shape for part in found] == [(0, 200, 4), (0, 200), (0, 200), (0,)]
+
+
+def test_clipping_does_not_hide_unchecked_nan(backend):
+    assign = gpubox.Assigner([[0, 0, 5, 5]], backend=backend, check=False)
+    assert np.isnan(assign.detect([[np.nan] * 4], [[0, 0.9]], clip=(9, 9)).boxes[0]).all()

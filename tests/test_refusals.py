@@ -55,6 +55,17 @@ def test_normalised_boxes_on_pixel_anchors(backend):
     assert assign([SOUND, [60, 60, 90, 90]]).matches.tolist() == [0, 1]
 
 
+def test_anchors_far_larger_than_a_small_image_are_still_in_0_to_1(backend):
+    assign = gpubox.Assigner(gpubox.anchors.retinanet((32, 64)), backend=backend)
+    assert assign([SOUND]).labels.max() == 1
+
+
+def test_a_warning_points_at_the_caller():
+    with pytest.warns(UserWarning, match="outside all anchors") as caught:
+        gpubox.ssd_bboxes_encode([[200, 200, 220, 220, 1]], PIXELS)
+    assert caught[0].filename == __file__
+
+
 def test_padding_may_have_any_label_and_size(backend):
     found = gpubox.Assigner(UNIT, backend=backend)([[0, 0, 0, 99], [-1] * 4], [np.nan, -1])
     assert found.matches.tolist() == [-1, -1]
@@ -93,6 +104,7 @@ def test_a_box_outside_all_anchors_warns(backend, force, box):
         ({"force": "best"}, "bipartite"),
         ({"variances": (10, 10, 5, 5)}, "reciprocals"),
         ({"variances": (0, 1, 1, 1)}, "above 0"),
+        ({"variances": (1e-50, 1, 1, 1)}, "above 0"),
         ({"variances": (0.1, 0.2)}, "4 numbers"),
         ({"device": "tpu"}, "cuda:1"),
         ({"backend": "torch"}, "numba"),
@@ -136,6 +148,14 @@ OFFSETS, SCORES = np.zeros((1, 2, 4)), np.full((1, 2, 2), 0.5)
         (lambda: gpubox.encode_boxes([SOUND, [1, 1, 0, 2]], UNIT), "row 1.*x2 < x1"),
         (lambda: gpubox.encode_boxes([SOUND], [[0, 0, 0, 1]]), "area"),
         (lambda: gpubox.crop_boxes(UNIT, (0.5, 0, 0.5, 1)), "window"),
+        (lambda: gpubox.crop_boxes(UNIT, (10, 10, 200, 200)), "pixels"),
+        (lambda: gpubox.normalize_bboxes(UNIT, (3, 375, 500)), "channels-first"),
+        (
+            lambda: gpubox.encode_boxes(np.float32([0, 0, 1e-30, 6]), np.float32([0, 0, 1e18, 9])),
+            "row",
+        ),
+        (lambda: ASSIGN(np.ma.masked_greater([SOUND], 0.3)), "boxes has masked entries"),
+        (lambda: gpubox.Assigner([SOUND, [1]]), "anchors is not a regular array"),
         (lambda: gpubox.flip_boxes(UNIT, horizontal=[True, False]), "one for each image"),
         (lambda: gpubox.nms(UNIT, [1], 0.5), "scores must have shape"),
         (lambda: gpubox.nms(UNIT, [1, 2], 1.5), "iou_threshold"),
@@ -152,6 +172,8 @@ def test_wrong_shapes_and_values(call, cause):
         lambda: ASSIGN([SOUND], ["cat"]),
         lambda: ASSIGN(np.ones((1, 4), complex)),
         lambda: ASSIGN(None),
+        lambda: gpubox.Assigner("ssd300"),
+        lambda: gpubox.anchors.grid((9, 9), 3, [2]),
         lambda: gpubox.Assigner(UNIT, threshold="0.5"),
         lambda: gpubox.box_convert([["a"] * 4], "xyxy", "xywh"),
         lambda: gpubox.hard_negative_mining([1], [1], min_negatives=1.5),

@@ -61,3 +61,10 @@ def test_two_operands(function, shape, anchor_shape, dtype):
     assert_allclose(
         call(*operands), in_small_parts(call, *operands), tolerance, tolerance, strict=True
     )
+
+
+def test_decoded_sides_are_rounded_from_float64():
+    offsets = np.zeros((100_000, 4), "f4")
+    offsets[:, 2], offsets[:, 3] = np.linspace(-4.1, 4.1, 100_000), np.linspace(-80, 0, 100_000)
+    found = gpubox.decode_boxes(offsets, np.float32([-1, -1, 1, 1]))
+    assert_array_equal(found[:, 2:], np.exp(offsets[:, 2:], dtype="f8").astype("f4"))

@@ -3,7 +3,7 @@
 from ._framework import Framework
 from ._library import NUMPY_NAMESPACE, Array, Library
 from ._memory import aligned, aligned_empty
-from ._recognise import PLAIN, get_array_module, library_of, to_numpy
+from ._recognise import PLAIN, get_array_module, leading_array, library_of, to_numpy, to_plain
 from ._tracers import in_torch_compile, no_autograph, no_compilers
 
 __all__ = [
@@ -16,8 +16,10 @@ __all__ = [
     "aligned_empty",
     "get_array_module",
     "in_torch_compile",
+    "leading_array",
     "library_of",
     "no_autograph",
     "no_compilers",
     "to_numpy",
+    "to_plain",
 ]

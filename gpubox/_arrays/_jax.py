@@ -1,7 +1,7 @@
 """JAX arrays and tracers."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -102,8 +102,12 @@ def _host_importer() -> Callable[[Array], Array]:
 
         sharding = jax.sharding.SingleDeviceSharding(cpu)
 
+        @lru_cache(maxsize=64)
+        def kind_of(shape: tuple[int, ...], dtype: Any) -> Any:
+            return jax.core.ShapedArray(shape, dtype)
+
         def adopt(plain: Array) -> Array:
-            kind = jax.core.ShapedArray(plain.shape, jax.dtypes.canonicalize_dtype(plain.dtype))
+            kind = kind_of(plain.shape, jax.dtypes.canonicalize_dtype(plain.dtype))
             return xla_client.batched_device_put(kind, sharding, [plain], [cpu], committed)
 
         adopt(np.zeros(1))

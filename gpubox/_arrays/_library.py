@@ -82,7 +82,7 @@ class Library:
         return False
 
     def is_float64(self, x: Array) -> bool:
-        return bool(self.unwrap(x).dtype == np.float64)
+        return self.unwrap(x).dtype.char in "dg"
 
     def to_float(self, x: Array, like: Array, wide: bool) -> Array:
         """An own or plain array as this library's float32, or float64 if `wide`, beside `like`."""

@@ -50,13 +50,40 @@ def get_array_module(x: Array) -> ModuleType:
     return np if library_of(x).device(x) is None else gpu.cupy()
 
 
-def to_numpy(x: Array) -> np.ndarray[Any, Any]:
+def leading_array(x: Any) -> Array:
+    """The array whose library and device a call follows: `x`, or the first array in a list."""
+    if isinstance(x, list | tuple):
+        return next((item for item in x if _is_array(item)), x)
+    return x
+
+
+def _is_array(x: Any) -> bool:
+    return type(x) is not list and (hasattr(x, "shape") or hasattr(x, "__dlpack__"))
+
+
+def to_plain(x: Any, name: str) -> Array:
+    """An array, or a list of arrays of one shape, as NumPy's or CuPy's on its own device."""
+    lead = leading_array(x)
+    library = library_of(lead)
+    if library.is_symbolic(lead):
+        raise library.needs_values(name)
+    if isinstance(x, np.ndarray) and np.any(getattr(x, "mask", False)):
+        raise ValueError(f"{name} has masked entries, which would count. Fill or remove them first")
+    try:
+        if lead is x:
+            return library.unwrap(x)
+        parts = [gpu.move(to_plain(item, name), library.device(lead)) for item in x]
+        return get_array_module(parts[0]).stack(parts)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a regular array: {error}") from None
+
+
+def to_numpy(x: Any, name: str = "the array") -> np.ndarray[Any, Any]:
     """The values of any library's array on the host, sharing memory where it can."""
-    library = library_of(x)
-    if library.is_symbolic(x):
-        raise library.needs_values("the array")
-    device = library.device(x)
+    lead = leading_array(x)
+    library = library_of(lead)
+    device = None if library.is_symbolic(lead) else library.device(lead)
     if device is None:
-        return library.unwrap(x)
+        return to_plain(x, name)
     with library.scope(device):
-        return gpu.move(library.unwrap(x), None)
+        return gpu.move(to_plain(x, name), None)

@@ -5,12 +5,14 @@ import csv
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from .. import Assigner, anchors, normalize_bboxes
-from .._assign import _FORCES
+from .._assign import FORCES
+from .._faults import PIXELS_FROM
 from ..voc import Dataset
 from ..voc._classes import ClassMap, distinct
 from ..voc._load import DIFFICULT_MODES, build_dataset
@@ -25,7 +27,7 @@ _PRESETS: dict[str, Callable[[], Any]] = {
     "ssd_mobilenet300": anchors.ssd_mobilenet300,
 }
 _PRESET_NAMES = ", ".join([*_PRESETS, "retinanet"])
-_FORCE_RULES = {rule or "none": rule for rule in _FORCES}
+_FORCE_RULES = {rule or "none": rule for rule in FORCES}
 _MAX_BATCH = 64
 _TARGETS_PER_BATCH = 2**19  # 12 MB of dense targets
 
@@ -143,13 +145,13 @@ def _read_anchors(source: str, image_shape: tuple[int, ...] | None) -> Any:
 
     try:
         boxes = np.lib.format.open_memmap(source, "r")
-    except ValueError as error:
+    except (ValueError, SyntaxError, TokenError) as error:  # The header is read as Python.
         raise ValueError(f"{source!r} is not a .npy file of numbers ({error})") from None
     if boxes.ndim != 2 or boxes.shape[1] != 4 or boxes.dtype.kind not in "iuf":
         raise ValueError(f"{source!r} must hold (A, 4) numbers, got {boxes.dtype} {boxes.shape}")
     if image_shape:
         return normalize_bboxes(np.array(boxes), image_shape)
-    if boxes.max(initial=0) > 16:
+    if boxes.max(initial=0) > PIXELS_FROM:
         raise ValueError(f"the anchors in {source!r} seem to be in pixels: add --image-shape H,W")
     return np.array(boxes)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._arithmetic import is_live
-from .._arrays import Array, library_of, no_autograph
+from .._arrays import Array, library_of, no_autograph, to_plain
 from .._arrays._tensorflow import LIBRARY as TENSORFLOW
 from .._assign import Targets
 from .._detect import Detections
@@ -34,7 +34,7 @@ def to_tf(x: Any) -> Any:
         )
     device = library.device(x)
     if device is None:
-        return _from_host(library.unwrap(x))
+        return _from_host(to_plain(x, "x"))
     with library.scope(device):
         return TENSORFLOW.wrap(library.unwrap(x))
 

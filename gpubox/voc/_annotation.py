@@ -101,8 +101,6 @@ def read_annotation(path: Path, encoding: str | None) -> Annotation:
             f"the root element is <{next(iter(document))}>, but Pascal VOC has <annotation>"
         )
     root = _child(document, "annotation")
-    if root.get("objects"):
-        raise AnnotationError("has <objects>, but VOC has each <object> right under <annotation>")
     size = _child(root, "size")
     annotation = Annotation(
         _text(root, "filename"), _side(size, "width"), _side(size, "height"), [], [], []

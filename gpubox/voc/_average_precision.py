@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._arrays import to_numpy
 from .._detect import Detections
 from .._iou import box_iou
+from .._validate import number, one_of
 from ._dataset import Dataset, Indices
 
 _Image = tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.intp]]  # boxes, scores, labels
@@ -49,10 +50,9 @@ def average_precision(
         method: `"all-point"` is the area under the interpolated precision-recall curve (VOC2010
             and later). `"11-point"` is its mean at recall 0, 0.1, ..., 1 (VOC2007).
     """
-    if method not in ("all-point", "11-point"):
-        raise ValueError(f"method must be 'all-point' or '11-point', got {method!r}")
-    if not 0 < iou_threshold <= 1:
-        raise ValueError(f"iou_threshold must be over 0 and at most 1, got {iou_threshold!r}")
+    one_of(method, ("all-point", "11-point"), "method")
+    if not number(iou_threshold, "iou_threshold"):
+        raise ValueError("iou_threshold must be above 0")
     batches = [detections] if isinstance(detections, Detections) else detections
     detected = [image for batch in batches for image in _unpadded(batch, len(data.class_names))]
     images = data._positions(indices)

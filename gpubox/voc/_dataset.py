@@ -117,6 +117,7 @@ class Dataset:
         It is looked for in `JPEGImages`, then beside the XML file; by that file's stem, then by
         its `<filename>`.
         """
+        (index,) = self._positions([index])
         path = self._layout.find_image(self._files[index], self._filenames[index])
         if path is None:
             folders = " or ".join(repr(str(folder)) for folder in self._layout.image_folders)

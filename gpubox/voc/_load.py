@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from .._validate import one_of
 from ._classes import Classes, ClassMap, distinct
 from ._dataset import BoxTable, Dataset
 from ._report import AnnotationError, AnnotationWarning, Finding, Report, counted
@@ -49,10 +50,8 @@ def load(
         AnnotationError: With every bad file and its cause; or, even with `on_error="skip"`, if
             no file is readable or the classes do not fit the files.
     """
-    if difficult not in DIFFICULT_MODES:
-        raise ValueError(f"difficult must be one of {DIFFICULT_MODES}, got {difficult!r}")
-    if on_error not in ERROR_MODES:
-        raise ValueError(f"on_error must be one of {ERROR_MODES}, got {on_error!r}")
+    one_of(difficult, DIFFICULT_MODES, "difficult")
+    one_of(on_error, ERROR_MODES, "on_error")
     class_map = ClassMap(classes)
 
     scan = scan_files(Path(path), split=split, origin=origin, encoding=encoding, progress=progress)

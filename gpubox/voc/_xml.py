@@ -46,8 +46,13 @@ def read_xml(path: Path, encoding: str | None) -> dict[str, Any]:
         raise AnnotationError(f"cannot decode the text ({error}); {_ENCODING_ADVICE}") from None
 
 
-def _lower_tag(_path: object, tag: str, value: object) -> tuple[str, object]:
-    return tag.lower(), value
+def _lower_tag(path: list[tuple[str, object]], tag: str, value: object) -> tuple[str, object]:
+    tag = tag.lower()
+    if tag == "object" and len(path) > 2 and path[0][0].lower() == "annotation":
+        raise AnnotationError(
+            f"has an <object> inside <{path[-2][0]}>, but VOC has each right under <annotation>"
+        )
+    return tag, value
 
 
 def _refuse_entities(*_declaration: object) -> NoReturn:

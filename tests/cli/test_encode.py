@@ -121,6 +121,7 @@ def test_bad_files_stop_it_unless_skipped(cli, sample):
         ("--image-shape 512,512", "fixed input size"),
         ("--anchors lost.npy", "lost.npy"),
         ("--anchors text.npy", "not a .npy file"),
+        ("--anchors torn.npy", "not a .npy file"),
         ("--anchors flat.npy", "must hold (A, 4)"),
         ("--threshold 50", "threshold"),
         ("--backend abacus", "abacus"),
@@ -132,6 +133,7 @@ def test_bad_input_gets_one_line(cli, sample, options, message):
     Path("folder.npz").mkdir()
     write(Path("text.npy"), "0 0 1 1\n0 0 2 2")
     np.save("flat.npy", np.ones(4))
+    Path("torn.npy").write_bytes(Path("flat.npy").read_bytes().replace(b"}", b" "))
     (line,) = cli("encode", sample, "-o", "t.npz", *options.split(), status=1).err.splitlines()
     assert message in line
 

@@ -19,7 +19,7 @@ from . import lanes
 from ._compile import helper, inline, kernel
 from ._memory import box_at, in_every_lane, load_boxes, set_bytes, store
 from ._search import STEP_DOWN, Ledger, claim, lowest_tied, new_ledger, search
-from ._threads import draw, share
+from ._threads import draw, run_threaded
 from ._tree import Plan, Tree, descend, most_covered
 from .lanes import WIDTH
 
@@ -40,7 +40,9 @@ def assign(
     plan.note_call(box_count)
     regions = _NO_REGIONS if regions is None else regions
     nanoseconds = 0.25 * shape[0] * shape[1] + 300 * box_count
-    share(_assign, len(boxes), nanoseconds, plan.tree, tuple(rule), boxes, labels, regions, targets)
+    run_threaded(
+        _assign, len(boxes), nanoseconds, plan.tree, tuple(rule), boxes, labels, regions, targets
+    )
     return targets
 
 

@@ -17,7 +17,7 @@ from . import lanes
 from ._compile import helper, inline, kernel
 from ._memory import box_at, in_every_lane, load, load_boxes, load_or, round_up, store
 from ._select import KEY_OF_SIZE, find_cut
-from ._threads import draw, share
+from ._threads import draw, run_threaded
 from ._tree import Plan
 from .lanes import WIDTH
 
@@ -38,7 +38,7 @@ def detect(
         part.fill(0)
     key_type = KEY_OF_SIZE[scores.itemsize]
     nanoseconds = 0.2 * scores.size + 30_000 * len(scores)
-    share(
+    run_threaded(
         _detect,
         len(scores),
         nanoseconds,

@@ -10,7 +10,7 @@ from ..._arrays import Array, aligned_empty
 from . import lanes
 from ._compile import kernel
 from ._memory import box_at, in_every_lane, load, load_boxes, store
-from ._threads import draw, share
+from ._threads import draw, run_threaded
 from .lanes import WIDTH
 
 _BLOCK_COLUMNS, _BLOCK_PAIRS = 512, 1 << 16
@@ -19,7 +19,7 @@ _ANGLE = 4
 
 def iou(a: Array, b: Array, kind: str) -> Array:
     result = aligned_empty((max(len(a), len(b)), a.shape[1], b.shape[1]), a.dtype)
-    share(_kernel_for(kind), result.size, 0.14 * result.size, a, b, result)
+    run_threaded(_kernel_for(kind), result.size, 0.14 * result.size, a, b, result)
     return result
 
 

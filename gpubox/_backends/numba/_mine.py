@@ -15,7 +15,7 @@ from . import lanes
 from ._compile import inline, kernel
 from ._memory import indices_from, load, load_or, round_up, store, store_selected
 from ._select import KEY_OF_SIZE, find_cut, rank_keys
-from ._threads import draw, share
+from ._threads import draw, run_threaded
 from .lanes import WIDTH
 
 _SAMPLE_SCALE, _SIGMAS = 0.4, 2.5
@@ -24,7 +24,7 @@ _SAMPLE_SCALE, _SIGMAS = 0.4, 2.5
 def mine(losses: Array, labels: Array, ratio: float, at_least: int) -> Array:
     keep = aligned_empty(losses.shape, np.bool_)
     key_type = KEY_OF_SIZE[losses.itemsize]
-    share(_mine, len(keep), 0.4 * keep.size, losses, labels, ratio, at_least, key_type, keep)
+    run_threaded(_mine, len(keep), 0.4 * keep.size, losses, labels, ratio, at_least, key_type, keep)
     return keep
 
 

@@ -7,13 +7,13 @@ from ..._arrays import Array
 from . import lanes
 from ._compile import inline, kernel
 from ._memory import box_at, in_every_lane, load_boxes, round_up
-from ._threads import draw, share
+from ._threads import draw, run_threaded
 from .lanes import WIDTH
 
 
 def nms(boxes: Array, starts: Array, iou_above: float) -> Array:
     keep, classes = np.empty(len(boxes), np.bool_), len(starts) - 1
-    share(_nms, classes, 0.05 * len(boxes) ** 2 / classes, boxes, starts, iou_above, keep)
+    run_threaded(_nms, classes, 0.05 * len(boxes) ** 2 / classes, boxes, starts, iou_above, keep)
     return keep
 
 

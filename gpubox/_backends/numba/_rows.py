@@ -11,7 +11,7 @@ from ..._formulas import Box
 from . import lanes
 from ._compile import kernel
 from ._memory import load_rows, store_rows
-from ._threads import draw, share
+from ._threads import draw, run_threaded
 from .lanes import WIDTH
 
 _BLOCK = 4096
@@ -25,8 +25,8 @@ def map_rows(
     if period < len(boxes):  # A vector may then start at any row of the period.
         others = np.concatenate([others, others[np.arange(WIDTH) % period]])
     result, is_binary = aligned_empty(boxes.shape, boxes.dtype), len(operands) == 2
-    nanoseconds = len(boxes) * (4 if is_binary else 0.5)
-    share(
+    nanoseconds = len(boxes) * (2 if is_binary else 0.5)
+    run_threaded(
         _kernel_for(formula, is_binary),
         len(boxes),
         nanoseconds,

@@ -70,7 +70,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
 
 
-def share(kernel: Callable[..., None], tasks: int, nanoseconds: float, *arguments: Any) -> None:
+def run_threaded(
+    kernel: Callable[..., None], tasks: int, nanoseconds: float, *arguments: Any
+) -> None:
     """Run `kernel(tickets, *arguments)` on as many threads as its estimated time is worth."""
     arguments = np.zeros(1, np.int64), *arguments
     if nanoseconds < 2 * _NANOSECONDS_PER_THREAD:

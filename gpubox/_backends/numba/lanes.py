@@ -7,6 +7,7 @@ Operators work lane by lane. A scalar operand is spread over the lanes and takes
 Python constant never widens float32. This module is also the `xp` of `gpubox._formulas`.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -151,11 +152,21 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def exp(_: Any, x: Any) -> Any:
-    """Through float64, so that the rounded result is the same on every device."""
+    """For `x` up to 5. Float32 goes through float64, so that it rounds the same on every device."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        wide = ir.VectorType(ir.DoubleType(), WIDTH)  # Casts to a value's own type emit nothing.
-        result = call_llvm(builder, "exp.{}", wide, wide, builder.fpext(args[0], wide))
+        wide = ir.VectorType(ir.DoubleType(), WIDTH)
+        if args[0].type == wide:
+            return call_llvm(builder, "exp.{}", wide, wide, args[0])
+        # The C library takes one lane at a time. This is Taylor's series of `x / 256`, squared
+        # eight times, which is good to 1e-13. Under -104 the result rounds to 0.
+        value = _choice(">")(builder, True, wide([-104.0] * WIDTH), builder.fpext(args[0], wide))
+        small, result = builder.fmul(value, wide([1 / 256] * WIDTH)), wide([0.0] * WIDTH)
+        for power in reversed(range(13)):
+            term = wide([1 / math.factorial(power)] * WIDTH)
+            result = builder.fadd(builder.fmul(result, small), term)
+        for _ in range(8):
+            result = builder.fmul(result, result)
         return builder.fptrunc(result, args[0].type)
 
     return x(x), emit
