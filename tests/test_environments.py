@@ -76,11 +76,17 @@ def test_only_what_is_called_is_compiled_and_it_is_cached(tmp_path):
     assert (again.count("data saved"), again.count("data loaded")) == (0, 1)
 
 
-def test_the_numba_kernels_with_bounds_checks_and_without_avx512(tmp_path):
-    """The two share a run, as each compiles every kernel anew."""
-    older = {"NUMBA_CPU_NAME": "generic"} if platform.machine() == "x86_64" else {}
+PROCESSORS = {"this one": {}}
+if platform.machine() == "x86_64":
+    PROCESSORS["SSE2"] = {"NUMBA_CPU_NAME": "generic"}
+    PROCESSORS["AVX2"] = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+
+
+@pytest.mark.parametrize("processor", PROCESSORS)
+def test_the_numba_kernels_with_bounds_checks(tmp_path, processor):
+    options = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path), **PROCESSORS[processor]}
     command = sys.executable, "-m", "pytest", "-q", "-k", "numba", *KERNEL_TESTS
-    assert "passed" in run(*command, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path), **older)
+    assert "passed" in run(*command, **options)
 
 
 def test_bounds_checks_reach_the_vector_loads():

@@ -110,7 +110,9 @@ def plain_namespace(module: Any) -> SimpleNamespace:
     def stack(parts: Sequence[Array], axis: int) -> Array:
         if module is not np:
             return module.stack(parts, axis)
-        return np.stack(parts, axis, out=aligned_empty((*parts[0].shape, 4), parts[0].dtype))
+        boxes = aligned_empty((*parts[0].shape, 4), parts[0].dtype)
+        boxes[..., 0], boxes[..., 1], boxes[..., 2], boxes[..., 3] = parts
+        return boxes
 
     names = ("minimum", "maximum", "where", "log", "arctan2")
     return SimpleNamespace(exp=exp, stack=stack, **{name: getattr(module, name) for name in names})

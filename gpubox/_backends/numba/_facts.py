@@ -5,8 +5,9 @@ from typing import Any
 from ... import _formulas as formulas
 from ..._arrays import Array
 from . import lanes
+from ._compact import store_selected
 from ._compile import inline, kernel
-from ._memory import box_at, in_every_lane, load, load_boxes, store_selected
+from ._memory import box_at, in_every_lane, load, load_boxes
 from ._tree import Plan, Tree, most_overlap, new_queue
 from .lanes import WIDTH
 
@@ -28,17 +29,26 @@ def find_stranded(plan: Plan, boxes: Array) -> int:
 @kernel
 def _first_stranded(parts: Any, boxes: Array) -> int:
     tree = Tree(*parts)
-    stack = new_queue(tree)
+    stack, start = new_queue(tree), 0
     for row in range(len(boxes)):
-        box = box_at(boxes, row)
-        if formulas.is_real(box) and not _overlaps_any(tree, stack, in_every_lane(box)):
-            return row
+        if formulas.is_real(box_at(boxes, row)):
+            box = in_every_lane(box_at(boxes, row))
+            # The tile that served the last box is of large anchors, and mostly serves this one too.
+            if not _overlaps_tile(tree, start, box):
+                start = _find_overlap(tree, stack, box)
+                if start < 0:
+                    return row
     return -1
 
 
 @inline
-def _overlaps_any(tree: Tree, stack: Array, box: Any) -> bool:
-    """Depth first, since the first tile reached nearly always settles it."""
+def _overlaps_tile(tree: Tree, start: int, box: Any) -> bool:
+    return lanes.bits(formulas.intersection(lanes, box, load_boxes(tree.corners, start)) > 0) != 0
+
+
+@inline
+def _find_overlap(tree: Tree, stack: Array, box: Any) -> int:
+    """The first slot of a tile that overlaps a box, or -1. Depth first, from the last anchors."""
     stack[0], size = len(tree.below) - WIDTH, 1
     while size:
         size -= 1
@@ -47,6 +57,6 @@ def _overlaps_any(tree: Tree, stack: Array, box: Any) -> bool:
             near = most_overlap(tree.summaries, first, box) > 0
             store_selected(stack, size, load(tree.below, first), near)
             size += lanes.count(near)
-        elif lanes.bits(formulas.intersection(lanes, box, load_boxes(tree.corners, ~first)) > 0):
-            return True
-    return False
+        elif _overlaps_tile(tree, ~first, box):
+            return ~first
+    return -1

@@ -13,13 +13,13 @@ from numba.extending import intrinsic
 
 from . import lanes
 from ._compile import inline
-from .lanes import WIDTH, Lanes, call_llvm, pack, spread
+from .lanes import WIDTH, Lanes, call_llvm, spread
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 _LANE_NUMBERS = np.arange(WIDTH, dtype=np.int32)
 
 
-def _locate(context: Any, builder: Any, signature: Any, args: Any, span: int) -> tuple[Any, Any]:
+def locate(context: Any, builder: Any, signature: Any, args: Any, span: int) -> tuple[Any, Any]:
     """Emit the indexed element's address as a vector's, and how many elements are left from it."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, args[0])
@@ -52,7 +52,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """Sixteen elements, which must all exist."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_locate(context, builder, signature, args, WIDTH)[0], align=1)
+        return builder.load(locate(context, builder, signature, args, WIDTH)[0], align=1)
 
     return Lanes(array.dtype)(array, index), emit
 
@@ -63,7 +63,7 @@ def load_or(_: Any, array: Any, index: Any, fill: Any) -> Any:
     result = Lanes(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, left = _locate(context, builder, signature, args, 1)
+        address, left = locate(context, builder, signature, args, 1)
         vector = address.type.pointee
         slot = cgutils.alloca_once(builder, vector)
         with builder.if_else(builder.icmp_signed(">=", left, _INT64(WIDTH)), likely=True) as (
@@ -90,7 +90,7 @@ def store(_: Any, array: Any, index: Any, values: Any) -> Any:
     """Write the lanes that fall inside the array."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address, left = _locate(context, builder, signature, args, 1)
+        address, left = locate(context, builder, signature, args, 1)
         vector = address.type.pointee
         data = builder.zext(args[2], vector) if values == lanes.MASK else args[2]
         with builder.if_else(builder.icmp_signed(">=", left, _INT64(WIDTH)), likely=True) as (
@@ -104,28 +104,6 @@ def store(_: Any, array: Any, index: Any, values: Any) -> Any:
                 call_llvm(builder, "masked.store.{}.p0", vector, ir.VoidType(), data, *rest)
 
     return types.none(array, index, values), emit
-
-
-@intrinsic
-def store_selected(_: Any, array: Any, index: Any, values: Any, mask: Any) -> Any:
-    """Write the masked lanes side by side. The rest of sixteen elements may be overwritten."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address, _ = _locate(context, builder, signature, args, WIDTH)
-        vector = address.type.pointee
-        data, selected = args[2:]
-        if "+avx512f" in context.codegen().magic_tuple()[2] and values.dtype.bitwidth == 32:
-            # Compacting in a register needs no branch, and straight to memory is slow on Zen 4.
-            name = "x86.avx512.mask.compress.{}"
-            builder.store(
-                call_llvm(builder, name, vector, vector, data, data, selected), address, 1
-            )
-            return
-        with builder.if_then(builder.icmp_unsigned("!=", pack(builder, selected), _INT64(0))):
-            name = "masked.compressstore.{}"
-            call_llvm(builder, name, vector, ir.VoidType(), data, address, selected)
-
-    return types.none(array, index, values, mask), emit
 
 
 def _locate_rows(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
@@ -143,7 +121,7 @@ def _locate_rows(context: Any, builder: Any, array_type: Any, array: Any, row: A
     return builder.bitcast(address, ir.VectorType(address.type.pointee, 4 * WIDTH).as_pointer())
 
 
-def _shuffle(builder: Any, a: Any, b: Any, order: Any) -> Any:
+def shuffle(builder: Any, a: Any, b: Any, order: Any) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, len(order)), list(order)))
 
 
@@ -154,7 +132,7 @@ def load_rows(_: Any, boxes: Any, row: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         rows = builder.load(_locate_rows(context, builder, boxes, *args), align=1)
-        parts = [_shuffle(builder, rows, rows, range(axis, 4 * WIDTH, 4)) for axis in range(4)]
+        parts = [shuffle(builder, rows, rows, range(axis, 4 * WIDTH, 4)) for axis in range(4)]
         return context.make_tuple(builder, box, parts)
 
     return box(boxes, types.int64), emit
@@ -164,9 +142,9 @@ def load_rows(_: Any, boxes: Any, row: Any) -> Any:
 def store_rows(_: Any, boxes: Any, row: Any, box: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         x1, y1, x2, y2 = cgutils.unpack_tuple(builder, args[2])
-        halves = [_shuffle(builder, *pair, range(2 * WIDTH)) for pair in ((x1, y1), (x2, y2))]
+        halves = [shuffle(builder, *pair, range(2 * WIDTH)) for pair in ((x1, y1), (x2, y2))]
         order = [axis * WIDTH + lane for lane in range(WIDTH) for axis in range(4)]
-        rows = _shuffle(builder, halves[0], halves[1], order)
+        rows = shuffle(builder, halves[0], halves[1], order)
         builder.store(rows, _locate_rows(context, builder, boxes, *args[:2]), align=1)
 
     return types.none(boxes, types.int64, box), emit

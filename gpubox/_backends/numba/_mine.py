@@ -12,8 +12,9 @@ import numpy as np
 from ... import _formulas as formulas
 from ..._arrays import Array, aligned_empty
 from . import lanes
+from ._compact import store_selected
 from ._compile import inline, kernel
-from ._memory import indices_from, load, load_or, round_up, store, store_selected
+from ._memory import indices_from, load, load_or, round_up, store
 from ._select import KEY_OF_SIZE, find_cut, rank_keys
 from ._threads import draw, run_threaded
 from .lanes import WIDTH

@@ -7,8 +7,9 @@ import numpy as np
 from ... import _formulas as formulas
 from ..._arrays import Array
 from . import lanes
+from ._compact import store_selected
 from ._compile import helper, inline
-from ._memory import indices_from, load, load_boxes, store, store_selected
+from ._memory import indices_from, load, load_boxes, store
 from ._tree import LEAST, Tree, descend, most_iou, new_queue
 from .lanes import WIDTH
 

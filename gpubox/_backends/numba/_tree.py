@@ -13,8 +13,9 @@ from ... import _formulas as formulas
 from ..._arrays import Array, aligned_empty
 from . import lanes
 from ._arrange import arrange
+from ._compact import store_selected
 from ._compile import helper, inline, kernel
-from ._memory import load, load_boxes, round_up, store_selected
+from ._memory import load, load_boxes, round_up
 from .lanes import WIDTH
 
 LEAST = np.finfo(np.float32).smallest_normal
