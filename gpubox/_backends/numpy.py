@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ from .protocol import (
 )
 
 xp = NUMPY_NAMESPACE
+
+# For the IoU matrix: NumPy is several times slower with a constant in `maximum` or `where`.
+_WITHOUT_CONSTANTS = SimpleNamespace(
+    minimum=np.minimum,
+    maximum=lambda a, b: b.clip(a, np.inf) if isinstance(a, float) else np.maximum(a, b),
+    where=lambda mask, a, b: np.where(mask, a, b) if mask.any() else b,
+    arctan2=np.arctan2,
+)
 
 _NMS_BLOCK = 48
 _PAIRS_PER_CHUNK = 1 << 15  # Temporaries of this size stay in the cache.
@@ -67,9 +76,9 @@ def iou(a: Array, b: Array, kind: str) -> Array:
         rows, columns = a[image % len(a)].T[..., None], b[image % len(b)].T.copy()
         for start in range(0, len(matrix), step):
             chunk = slice(start, start + step)
-            # NumPy's `minimum` is several times slower on an operand that it must broadcast.
+            # NumPy's `minimum` is slow on an operand that it must broadcast.
             spread = rows[:, chunk].repeat(columns.shape[1], axis=2)
-            matrix[chunk] = formulas.IOU_KINDS[kind](np, spread, columns)
+            matrix[chunk] = formulas.IOU_KINDS[kind](_WITHOUT_CONSTANTS, spread, columns)
     return result
 
 
@@ -110,12 +119,13 @@ def _match(anchors: Array, boxes: Array, rows: Array, rule: MatchRule, matches: 
         favourite = overlap.argmax()
         if overlap[favourite] == 0 or rule.force == Force.NONE:
             continue
-        if rule.force == Force.BIPARTITE:
-            _propose(anchors, boxes, row, (near, overlap), claim_iou, claim_row)
-        elif rule.force in (Force.TIES, Force.TIES_LAST):
+        anchor = near[favourite]
+        if rule.force in (Force.TIES, Force.TIES_LAST):
             claim_row[near[overlap == overlap[favourite]]] = row
-        elif rule.force == Force.LAST or claim_row[near[favourite]] < 0:
-            claim_row[near[favourite]] = row
+        elif claim_row[anchor] < 0 or rule.force == Force.LAST:
+            claim_row[anchor], claim_iou[anchor] = row, overlap[favourite]
+        elif rule.force == Force.BIPARTITE:
+            _propose(anchors, boxes, row, (near, overlap), claim_iou, claim_row)
 
     matches[best_iou >= rule.ignore_from] = IGNORED_MATCH
     np.copyto(matches, best_row, where=best_iou >= rule.positive_from)
