@@ -68,7 +68,7 @@ class Assigner:
         variances: What the four offsets are divided by.
         device: "cuda" or like "cuda:1" takes host boxes and leaves the targets on that GPU.
         backend: "cuda", "numba" or "numpy". By default, the fastest for the data's device.
-        check: Refuse bad boxes. If False they count as padding, and a GPU is never waited for.
+        check: Refuse bad boxes. If False they are padding, and only a first call waits for a GPU.
 
     Each argument can be read back as an attribute, and none can be changed.
     """
