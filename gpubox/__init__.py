@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 from . import anchors
 from ._arrays import get_array_module
-from ._assign import Assigner, Targets
+from ._assign import Assigner
+from ._assign._ssd import ssd_bboxes_encode
 from ._backends import available_backends
-from ._boxes import (
+from ._boxes._coding import decode_boxes, encode_boxes
+from ._boxes._frames import (
     box_convert,
     convert_bboxes_to_center_size,
     crop_boxes,
     flip_boxes,
     normalize_bboxes,
 )
-from ._coding import decode_boxes, encode_boxes
-from ._detect import Detections
-from ._iou import box_iou
-from ._mining import hard_negative_mining
-from ._nms import nms
-from ._ssd import ssd_bboxes_encode
+from ._boxes._iou import box_iou
+from ._core.results import Detections, Targets
+from ._detect._nms import nms
+from ._losses._mining import hard_negative_mining
 from .anchors import Anchors
 
 if TYPE_CHECKING:

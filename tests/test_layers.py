@@ -6,8 +6,20 @@ from importlib.util import resolve_name
 
 from .processes import ROOT
 
-LAYERS = {"_formulas": 0, "_arrays": 0, "_ranking": 1, "_backends": 2, "voc": 4, "tf": 5, "cli": 5}
-OPERATIONS = 3
+# A folder may import from itself and from the lines above its own.
+ORDER = [
+    ["_arrays"],
+    ["_core"],
+    ["_backends", "anchors"],
+    ["_dispatch"],
+    ["_boxes", "_losses"],
+    ["_detect"],
+    ["_assign"],
+    ["voc"],
+    [""],  # The public names.
+    ["tf", "cli"],
+]
+LAYERS = {folder: layer for layer, folders in enumerate(ORDER) for folder in folders}
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in (ROOT / "gpubox").rglob("*.py")
@@ -33,13 +45,17 @@ GRAPH = {
 }
 
 
-def layer(module):
-    return 5 if module == "gpubox" else LAYERS.get(module.split(".")[1], OPERATIONS)
+def folder(module):
+    return module.partition(".")[2].partition(".")[0]
 
 
-def test_no_module_imports_from_a_layer_above_it():
-    upward = [(a, b) for a, imported in GRAPH.items() for b in imported if layer(b) > layer(a)]
-    assert not upward
+def test_every_folder_has_its_layer():
+    assert {folder(module) for module in GRAPH} == set(LAYERS) - {""}
+
+
+def test_imports_run_downwards():
+    pairs = {(folder(a), folder(b)) for a, imported in GRAPH.items() for b in imported}
+    assert not [(a, b) for a, b in pairs if a != b and LAYERS[b] >= LAYERS[a]]
 
 
 def test_there_is_no_cycle():

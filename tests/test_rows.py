@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpubox
-from gpubox import _arithmetic
 from gpubox._backends import named_backend
+from gpubox._dispatch import elementwise
 
 from .strategies import smooth_boxes
 
@@ -25,7 +25,7 @@ UNARY = {
 
 @pytest.fixture(params=["numpy", "numba"], autouse=True)
 def host_backend(request, monkeypatch):
-    monkeypatch.setattr(_arithmetic, "fastest_host_backend", lambda: named_backend(request.param))
+    monkeypatch.setattr(elementwise, "fastest_host_backend", lambda: named_backend(request.param))
 
 
 def boxes_of(shape, dtype, padded=True):

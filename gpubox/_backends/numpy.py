@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _formulas as formulas
 from .._arrays import NUMPY_NAMESPACE, Array, aligned_empty
-from .._ranking import falling_order, rank_keys
+from .._core import formulas
+from .._core.ranking import falling_order, rank_keys
 from .protocol import (
     BACKGROUND_LABEL,
     BACKGROUND_MATCH,

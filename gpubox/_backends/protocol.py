@@ -12,7 +12,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
 from .._arrays import Array
-from .._formulas import Box
+from .._core.formulas import Box
 
 BACKGROUND_LABEL, BACKGROUND_MATCH = 0, -1
 IGNORED_LABEL, IGNORED_MATCH = -1, -2

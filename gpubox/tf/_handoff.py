@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arithmetic import is_live
 from .._arrays import Array, library_of, no_autograph, to_plain
 from .._arrays._tensorflow import LIBRARY as TENSORFLOW
-from .._assign import Targets
-from .._detect import Detections
+from .._core.results import Detections, Targets
+from .._dispatch.elementwise import is_live
 
 
 @no_autograph

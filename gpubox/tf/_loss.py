@@ -7,9 +7,9 @@ import keras
 import tensorflow as tf
 
 from .._arrays import Array, no_autograph
-from .._assign import Targets
-from .._mining import hard_negative_mining
-from .._validate import number, whole_number
+from .._core.arguments import number, whole_number
+from .._core.results import Targets
+from .._losses._mining import hard_negative_mining
 from ._handoff import to_tf
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import to_numpy
-from .._detect import Detections
-from .._iou import box_iou
-from .._validate import number, one_of
+from .._boxes import box_iou
+from .._core.arguments import number, one_of
+from .._core.results import Detections
 from ._dataset import Dataset, Indices
 
 _Image = tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.intp]]  # boxes, scores, labels

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .._validate import one_of
+from .._core.arguments import one_of
 from ._classes import Classes, ClassMap, distinct
 from ._dataset import BoxTable, Dataset
 from ._report import AnnotationError, AnnotationWarning, Finding, Report, counted

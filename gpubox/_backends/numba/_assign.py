@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ... import _formulas as formulas
 from ..._arrays import Array, aligned_empty
+from ..._core import formulas
 from ..protocol import (
     BACKGROUND_LABEL,
     BACKGROUND_MATCH,

@@ -11,7 +11,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
-from ... import _formulas
+from ..._core import formulas as _formulas
 from .. import protocol
 
 if numba.config.DISABLE_JIT:

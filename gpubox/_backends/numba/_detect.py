@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ... import _formulas as formulas
 from ..._arrays import Array, aligned_empty
+from ..._core import formulas
 from ..protocol import DetectRule
 from . import lanes
 from ._compile import helper, inline, kernel

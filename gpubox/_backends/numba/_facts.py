@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ... import _formulas as formulas
 from ..._arrays import Array
+from ..._core import formulas
 from . import lanes
 from ._compact import store_selected
 from ._compile import inline, kernel

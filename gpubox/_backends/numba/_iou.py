@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from ... import _formulas as formulas
 from ..._arrays import Array, aligned_empty
+from ..._core import formulas
 from . import lanes
 from ._compile import kernel
 from ._memory import box_at, in_every_lane, load, load_boxes, store

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ... import _formulas as formulas
 from ..._arrays import Array, aligned_empty
+from ..._core import formulas
 from . import lanes
 from ._compact import store_selected
 from ._compile import inline, kernel

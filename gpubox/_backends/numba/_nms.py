@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ... import _formulas as formulas
 from ..._arrays import Array
+from ..._core import formulas
 from . import lanes
 from ._compile import inline, kernel
 from ._memory import box_at, in_every_lane, load_boxes, round_up

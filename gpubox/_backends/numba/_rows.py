@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array, aligned_empty
-from ..._formulas import Box
+from ..._core.formulas import Box
 from . import lanes
 from ._compile import kernel
 from ._memory import load_rows, store_rows

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _formulas as formulas
 from ..._arrays import Array
+from ..._core import formulas
 from . import lanes
 from ._compact import store_selected
 from ._compile import helper, inline

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import _formulas as formulas
 from ..._arrays import Array, aligned_empty
+from ..._core import formulas
 from . import lanes
 from ._arrange import arrange
 from ._compact import store_selected

@@ -4,11 +4,9 @@ import math
 
 import numpy as np
 
-from . import _symbolic
-from ._arrays import Array, library_of, no_compilers
-from ._backends import named_backend
-from ._route import Route
-from ._validate import (
+from .._arrays import Array, library_of, no_compilers
+from .._backends import named_backend
+from .._core.arguments import (
     contiguous,
     number,
     rankable,
@@ -16,6 +14,8 @@ from ._validate import (
     require_same_rows,
     whole_number,
 )
+from .._dispatch import symbolic as _symbolic
+from .._dispatch.route import Route
 
 
 @no_compilers

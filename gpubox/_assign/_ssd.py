@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import (
+from .._arrays import (
     Array,
     aligned_empty,
     leading_array,
@@ -13,9 +13,9 @@ from ._arrays import (
     to_numpy,
     to_plain,
 )
-from ._assign import Assigner
-from ._batch import is_ragged
-from ._validate import number
+from .._core.arguments import number
+from .._dispatch.batch import is_ragged
+from ._assigner import Assigner
 
 _last: tuple[object, Array, Assigner] | None = None  # Settings, anchors, and what they made.
 

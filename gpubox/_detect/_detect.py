@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, get_array_module, gpu
-from ._backends.protocol import DetectRule, MatchRule
-from ._formulas import COORDINATE_LIMIT
-from ._route import Route
-from ._validate import (
+from .._arrays import Array, get_array_module, gpu
+from .._backends.protocol import DetectRule, MatchRule
+from .._core.arguments import (
     contiguous,
     height_and_width,
     iou_above,
@@ -19,19 +17,9 @@ from ._validate import (
     require_indexable,
     whole_number,
 )
-
-
-class Detections(NamedTuple):
-    """Each image's detections, best first, then zeros. One image's have no B axis."""
-
-    boxes: Array
-    """float32 (B, D, 4) corners, in the anchors' units."""
-    scores: Array
-    """(B, D), float64 if the scores were, else float32."""
-    labels: Array
-    """int32 (B, D), from 1 up."""
-    counts: Array
-    """int32 (B,): how many rows are detections."""
+from .._core.formulas import COORDINATE_LIMIT
+from .._core.results import Detections
+from .._dispatch.route import Route
 
 
 def detect_rule(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array
-from ._formulas import Box
+from .._arrays import Array
+from .formulas import Box
 
 INDEX_LIMIT = 2**31 - 2**20  # Kernels index an axis in int32, and may step a little past its end.
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import _formulas as formulas
-from ._arithmetic import is_live, map_boxes
-from ._arrays import Array, library_of, no_autograph, to_numpy
-from ._validate import check_variances
+from .._arrays import Array, library_of, no_autograph, to_numpy
+from .._core import formulas
+from .._core.arguments import check_variances
+from .._dispatch.elementwise import is_live, map_boxes
 
 
 @no_autograph

@@ -5,14 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ._arithmetic import as_boxes, broadcast_shape, coordinates, is_live, quietly, stack_tensors
-from ._arrays import PLAIN, Array, get_array_module, library_of, no_autograph, no_compilers
-from ._arrays import aligned as aligned_copy
-from ._backends import named_backend
-from ._formulas import IOU_KINDS, Box, area, intersection, share
-from ._route import Route
-from ._symbolic import unfused
-from ._validate import contiguous, one_of, require_indexable
+from .._arrays import PLAIN, Array, get_array_module, library_of, no_autograph, no_compilers
+from .._arrays import aligned as aligned_copy
+from .._backends import named_backend
+from .._core.arguments import contiguous, one_of, require_indexable
+from .._core.formulas import IOU_KINDS, Box, area, intersection, share
+from .._dispatch.elementwise import (
+    as_boxes,
+    broadcast_shape,
+    coordinates,
+    is_live,
+    quietly,
+    stack_tensors,
+)
+from .._dispatch.route import Route
+from .._dispatch.symbolic import unfused
 
 
 @no_autograph

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ._arrays import Array, aligned_empty, get_array_module, no_compilers
-from ._faults import check_boxes
-from ._ranking import falling_order
-from ._route import Route
-from ._validate import contiguous, iou_above, rankable, require_indexable
+from .._arrays import Array, aligned_empty, get_array_module, no_compilers
+from .._core.arguments import contiguous, iou_above, rankable, require_indexable
+from .._core.ranking import falling_order
+from .._dispatch.faults import check_boxes
+from .._dispatch.route import Route
 
 
 @no_compilers

@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from . import _formulas as formulas
-from ._arithmetic import (
+from .._arrays import PLAIN, Array, library_of, no_autograph
+from .._core import formulas
+from .._core.arguments import height_and_width, number, one_of, require_boxes
+from .._core.formulas import FORMATS
+from .._dispatch.elementwise import (
     admit,
     as_boxes,
     as_floats,
@@ -14,10 +17,7 @@ from ._arithmetic import (
     shaped_as_boxes,
     stack_tensors,
 )
-from ._arrays import PLAIN, Array, library_of, no_autograph
-from ._faults import PIXELS_FROM
-from ._formulas import FORMATS
-from ._validate import height_and_width, number, one_of, require_boxes
+from .._dispatch.faults import PIXELS_FROM
 
 
 @no_autograph

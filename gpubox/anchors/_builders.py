@@ -1,68 +1,24 @@
-"""Anchors of well-known detectors, and the two builders behind them.
-
-Anchors are ordered by level (fine to coarse), row, column, then box within the cell. They are in
-0..1 unless `pixels=True`.
-"""
+"""Anchors from a description of their levels and cells."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, aligned_empty
-from ._validate import (
+from .._arrays import Array, aligned_empty
+from .._core.arguments import (
     height_and_width,
     number,
-    one_of,
     require_indexable,
     require_real,
     whole_number,
 )
-
-__all__ = [
-    "Anchors",
-    "grid",
-    "retinanet",
-    "ssd",
-    "ssd300",
-    "ssd512",
-    "ssd_mobilenet300",
-    "ssdlite320",
-]
+from ._anchors import Anchors
 
 Grid = int | Sequence[int]
 Step = float | Sequence[float]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Anchors:
-    """A set of anchors and its layout. gpubox takes it as an array; elsewhere use `.boxes`."""
-
-    boxes: np.ndarray[Any, Any]
-    """(A, 4) float32 corners."""
-    grids: tuple[tuple[int, int], ...]
-    """Each level's (rows, columns)."""
-    per_cell: tuple[int, ...]
-    """Each level's number of anchors in a cell."""
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.boxes.shape
-
-    def __len__(self) -> int:
-        return len(self.boxes)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.boxes[index]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        return np.array(self.boxes, dtype, copy=copy)
-
-    def __repr__(self) -> str:
-        return f"Anchors({len(self)} boxes, grids={self.grids}, per_cell={self.per_cell})"
 
 
 def ssd(
@@ -105,7 +61,7 @@ def ssd(
         for root in np.sqrt(level_ratios):
             sides += [(small * root, small / root), (small / root, small * root)]
         cells.append(np.minimum(sides, (width, height)) if clip else np.array(sides))
-    return _tile((height, width), grids, cells, steps, 0.5, pixels, in_fractions=True)
+    return tile((height, width), grids, cells, steps, 0.5, pixels, in_fractions=True)
 
 
 def grid(
@@ -145,77 +101,7 @@ def grid(
         )
         cells.append(2 * np.round(sides / 2) if whole_pixels else sides)
     offset = number(offset, "offset")
-    return _tile(height_and_width(image_shape), grids, cells, steps, offset, pixels)
-
-
-def ssd300(sizes: str = "voc", *, pixels: bool = False) -> Anchors:
-    """SSD300's 8732 anchors, with the sizes of Caffe's "voc" or "coco" model, or "torchvision"'s.
-
-    >>> gpubox.anchors.ssd300(pixels=True)[0].round(3)
-    array([-11., -11.,  19.,  19.], dtype=float32)
-    """
-    coco = 21, 45, 99, 153, 207, 261, 315
-    ladders = {"voc": (30, 60, 111, 162, 213, 264, 315), "coco": coco, "torchvision": coco}
-    one_of(sizes, ladders, "sizes")
-    return ssd(
-        (300, 300),
-        (38, 19, 10, 5, 3, 1),
-        ladders[sizes],
-        [(2,), (2, 3), (2, 3), (2, 3), (2,), (2,)],
-        steps=(8, 16, 32, 64, 100, 300),
-        clip=sizes == "torchvision",
-        pixels=pixels,
-    )
-
-
-def ssd512(*, pixels: bool = False) -> Anchors:
-    """The 24,564 anchors of Caffe's SSD512."""
-    sizes = 35, 76, 153, 230, 307, 384, 460, 537
-    ratios = [(2,), (2, 3), (2, 3), (2, 3), (2, 3), (2,), (2,)]
-    return ssd((512, 512), (64, 32, 16, 8, 4, 2, 1), sizes, ratios, pixels=pixels)
-
-
-_MOBILE_SCALES = 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 1.0
-
-
-def ssdlite320(*, pixels: bool = False) -> Anchors:
-    """The 3234 anchors of torchvision's SSDlite."""
-    sizes = [320 * scale for scale in _MOBILE_SCALES]
-    return ssd((320, 320), (20, 10, 5, 3, 2, 1), sizes, (2, 3), clip=True, pixels=pixels)
-
-
-def ssd_mobilenet300(*, pixels: bool = False) -> Anchors:
-    """The 1917 anchors of the TensorFlow Object Detection API's SSD MobileNet."""
-    # Its cells follow neither builder's pattern. Each box is (scale, width over height).
-    levels = [[(0.1, 1.0), (0.2, 2), (0.2, 0.5)]] + [
-        [(scale, ratio) for ratio in (1, 2, 0.5, 3, 0.3333)] + [(math.sqrt(scale * larger), 1)]
-        for scale, larger in pairwise(_MOBILE_SCALES[1:])
-    ]
-    cells = [
-        np.array([(300 * scale * ratio**0.5, 300 * scale / ratio**0.5) for scale, ratio in level])
-        for level in levels
-    ]
-    return _tile((300, 300), (19, 10, 5, 3, 2, 1), cells, None, 0.5, pixels)
-
-
-def retinanet(image_shape: Sequence[int], *, pixels: bool = False) -> Anchors:
-    """The anchors of torchvision's RetinaNet for a (height, width) input.
-
-    >>> len(gpubox.anchors.retinanet((800, 1344)))
-    201600
-    """
-    height, width = height_and_width(image_shape)
-    grids = [(math.ceil(height / 2**level), math.ceil(width / 2**level)) for level in range(3, 8)]
-    return grid(
-        image_shape,
-        grids,
-        [[int(2 ** (octave + third / 3)) for third in range(3)] for octave in range(5, 10)],
-        (0.5, 1, 2),
-        steps=[(height // rows, width // columns) for rows, columns in grids],
-        offset=0,
-        whole_pixels=True,
-        pixels=pixels,
-    )
+    return tile(height_and_width(image_shape), grids, cells, steps, offset, pixels)
 
 
 def _require_lists(**arguments: Any) -> None:
@@ -245,7 +131,7 @@ def _y_and_x(value: Any, name: str) -> tuple[Any, Any]:
     return (value, value) if np.ndim(value) == 0 else (value[0], value[1])
 
 
-def _tile(
+def tile(
     image_shape: tuple[float, float],
     grids: Sequence[Grid],
     cells: Sequence[Array],

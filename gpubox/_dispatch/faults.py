@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _formulas as formulas
-from ._arrays import Array
-from ._backends.protocol import HostBackend
-from ._validate import require_indexable, require_real
+from .._arrays import Array
+from .._backends.protocol import HostBackend
+from .._core import formulas
+from .._core.arguments import require_indexable, require_real
 
 PIXELS_FROM = 16  # Anchors or a window that span more than this are not in 0..1.
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from . import _symbolic
-from ._arithmetic import as_boxes
-from ._arrays import (
+from .._arrays import (
     Array,
     aligned_empty,
     leading_array,
@@ -17,15 +15,18 @@ from ._arrays import (
     no_compilers,
     to_numpy,
 )
-from ._backends import named_backend
-from ._backends.protocol import Backend, Force, MatchRule
-from ._batch import gather_boxes, gather_labels, gather_regions
-from ._coding import decode_boxes
-from ._detect import Detections, detect, detect_rule
-from ._faults import check_anchors, check_boxes, warn_if_stranded
-from ._formulas import Box
-from ._route import Route, parse_device
-from ._validate import check_variances, number, one_of
+from .._backends import named_backend
+from .._backends.protocol import Backend, Force, MatchRule
+from .._boxes._coding import decode_boxes
+from .._core.arguments import check_variances, number, one_of
+from .._core.formulas import Box
+from .._core.results import Detections, Targets
+from .._detect._detect import detect, detect_rule
+from .._dispatch import symbolic as _symbolic
+from .._dispatch.batch import gather_boxes, gather_labels, gather_regions
+from .._dispatch.elementwise import as_boxes
+from .._dispatch.faults import check_anchors, check_boxes, warn_if_stranded
+from .._dispatch.route import Route, parse_device
 
 FORCES = {
     "bipartite": Force.BIPARTITE,
@@ -35,17 +36,6 @@ FORCES = {
     "ties-last": Force.TIES_LAST,
     None: Force.NONE,
 }
-
-
-class Targets(NamedTuple):
-    """What each anchor should predict. One image's targets have no B axis."""
-
-    labels: Array
-    """int32 (B, A): the box's label, 0 for background, -1 for ignored."""
-    offsets: Array
-    """float32 (B, A, 4): the encoded box, or 0."""
-    matches: Array
-    """int32 (B, A): the box's row, -1 for background, -2 for ignored."""
 
 
 class Assigner:

@@ -5,9 +5,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from ._arithmetic import admit
-from ._arrays import Array, Framework, library_of
-from ._validate import require_same_rows
+from .._arrays import Array, Framework, library_of
+from .._core.arguments import require_same_rows
+from .elementwise import admit
 
 
 def assign(

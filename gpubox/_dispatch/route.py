@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._arrays import Array, gpu, leading_array, library_of, to_plain
-from ._backends import fastest_host_backend, named_backend
-from ._backends.protocol import Backend, HostBackend
-from ._validate import require_real
+from .._arrays import Array, gpu, leading_array, library_of, to_plain
+from .._backends import fastest_host_backend, named_backend
+from .._backends.protocol import Backend, HostBackend
+from .._core.arguments import require_real
 
 Device = int | Literal["cpu", "cuda"]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, get_array_module, gpu, library_of, to_plain
-from ._route import Route
-from ._validate import contiguous, require_indexable
+from .._arrays import Array, get_array_module, gpu, library_of, to_plain
+from .._core.arguments import contiguous, require_indexable
+from .route import Route
 
 
 def is_ragged(boxes: Any) -> bool:

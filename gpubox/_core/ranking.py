@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ._arrays import Array, get_array_module
+from .._arrays import Array, get_array_module
 
 _GREATEST: dict[int, Array] = {4: np.int32(2**31 - 1), 8: np.int64(2**63 - 1)}
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import NUMPY_NAMESPACE, PLAIN, Array, Library, in_torch_compile, library_of, to_plain
-from ._backends import fastest_host_backend
-from ._formulas import Box
-from ._validate import contiguous, require_boxes, require_real
+from .._arrays import NUMPY_NAMESPACE, PLAIN, Array, Library, in_torch_compile, library_of, to_plain
+from .._backends import fastest_host_backend
+from .._core.arguments import contiguous, require_boxes, require_real
+from .._core.formulas import Box
 
 
 def is_live(x: Array) -> bool:

@@ -1,0 +1,5 @@
+"""The assigners."""
+
+from ._assigner import FORCES, Assigner
+
+__all__ = ["FORCES", "Assigner"]

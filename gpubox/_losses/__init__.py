@@ -1,0 +1,1 @@
+"""What turns targets into a loss."""
