@@ -5,28 +5,31 @@ from typing import TYPE_CHECKING, Any
 
 from . import anchors
 from ._arrays import get_array_module
-from ._assign import Assigner
-from ._assign._ssd import ssd_bboxes_encode
+from ._assign import Assigner, ssd_bboxes_encode
 from ._backends import available_backends
-from ._boxes._coding import decode_boxes, encode_boxes
-from ._boxes._frames import (
+from ._boxes import (
     box_convert,
+    box_iou,
     convert_bboxes_to_center_size,
     crop_boxes,
+    decode_boxes,
+    denormalize_bboxes,
+    encode_boxes,
     flip_boxes,
+    letterbox_window,
     normalize_bboxes,
+    uncrop_boxes,
 )
-from ._boxes._iou import box_iou
 from ._core.results import Detections, Targets
-from ._detect._nms import nms
-from ._losses._mining import hard_negative_mining
+from ._detect import detect, nms
+from ._losses import hard_negative_mining
 from .anchors import Anchors
 
 if TYPE_CHECKING:
     from . import voc
     from .voc import VOC_LABELS, AnnotationError, parse_voc_annotation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "VOC_LABELS",
@@ -42,14 +45,18 @@ __all__ = [
     "convert_bboxes_to_center_size",
     "crop_boxes",
     "decode_boxes",
+    "denormalize_bboxes",
+    "detect",
     "encode_boxes",
     "flip_boxes",
     "get_array_module",
     "hard_negative_mining",
+    "letterbox_window",
     "nms",
     "normalize_bboxes",
     "parse_voc_annotation",
     "ssd_bboxes_encode",
+    "uncrop_boxes",
     "voc",
 ]
 

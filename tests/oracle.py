@@ -64,11 +64,36 @@ def is_real(box):
     return all(abs(value) <= f32(1e18) for value in box) and box[2] > box[0] and box[3] > box[1]
 
 
-def forced_matches(pairs, best_row, force):
+def bipartite_order(pairs, anchors, boxes):
+    """The pairs by falling grade, then by distance, anchor and row, as the manual states them."""
+    least = [float(min(a[axis + 2] - a[axis] for a in anchors)) for axis in (0, 1)]
+    extent = [
+        float(max(a[axis + 2] for a in anchors)) - float(min(a[axis] for a in anchors))
+        for axis in (0, 1)
+    ]
+    per_side = 2**14 / max(extent[0] / least[0], extent[1] / least[1])
+    best = {}
+    for (_, row), value in pairs.items():
+        best[row] = max(best.get(row, 0), value)
+
+    def key(pair):
+        anchor, box, value, top = anchors[pair[0]], boxes[pair[1]], pairs[pair], best[pair[1]]
+        value = top if value >= top * f32(1 - 2**-13) else value
+        grade = f32(4097) * value - (f32(4097) * value - value)
+        x, y = (
+            ((box[i] - anchor[i]) + (box[i + 2] - anchor[i + 2])) / 2 * f32(per_side / least[i])
+            for i in (0, 1)
+        )
+        return -grade, min(math.floor(np.sqrt(x * x + y * y) + f32(0.5)), 2**15 - 1), *pair
+
+    return sorted(pairs, key=key)
+
+
+def forced_matches(pairs, best_row, force, anchors, boxes):
     """{anchor: row}, from the {(anchor, row): IoU} of all pairs that overlap."""
     forced = {}
     if force == "bipartite":
-        for anchor, row in sorted(pairs, key=lambda pair: (-pairs[pair], pair)):
+        for anchor, row in bipartite_order(pairs, anchors, boxes):
             if anchor not in forced and row not in forced.values():
                 forced[anchor] = row
     elif force is not None:
@@ -86,6 +111,7 @@ def assign(
     boxes,
     labels,
     regions=(),
+    size=(math.inf, math.inf),
     *,
     threshold=0.5,
     inclusive=False,
@@ -100,13 +126,14 @@ def assign(
     )
     rows = [row for row, box in enumerate(boxes) if is_real(box) and labels[row] >= 1]
     pairs, best_row = {}, {}
+    beyond = [centre_size(a)[0] >= size[1] or centre_size(a)[1] >= size[0] for a in anchors]
     for index, anchor in enumerate(anchors):
-        for row in rows:
+        for row in () if beyond[index] else rows:
             if (value := iou(boxes[row], anchor)) > 0:
                 pairs[index, row] = value
                 if index not in best_row or value > pairs[index, best_row[index]]:
                     best_row[index] = row
-    forced = forced_matches(pairs, best_row, force)
+    forced = forced_matches(pairs, best_row, force, anchors, boxes)
 
     out_labels, out_matches = np.zeros(len(anchors), int), np.full(len(anchors), -1)
     out_offsets = np.zeros((len(anchors), 4))
@@ -117,7 +144,7 @@ def assign(
             row = out_matches[index] = forced.get(index, best_row[index])
             out_labels[index] = labels[row]
             out_offsets[index] = encode(boxes[row], anchor, variances)
-        elif (ignore_from is not None and best >= f32(ignore_from)) or any(
+        elif beyond[index] or (ignore_from is not None and best >= f32(ignore_from)) or any(
             is_real(region) and 2 * overlap_area(anchor, region) > area(anchor)
             for region in regions
         ):
@@ -158,7 +185,7 @@ def detect(
     clip=None,
     score_threshold=0.01,
     iou_threshold=0.45,
-    top_k=400,
+    top_k=None,
     max_detections=200,
 ):
     """One image's detections as (box, score, label), best first."""

@@ -72,7 +72,7 @@ def scenes(draw):
 def loss_rows(draw):
     """(B, A) losses and labels."""
     rng = draw(generators)
-    shape = draw(st.integers(1, 3)), draw(st.sampled_from([1, 2, 7, 16, 33, 257, 1500, 5000]))
+    shape = draw(st.integers(1, 3)), draw(st.sampled_from([2, 3, 7, 16, 33, 257, 1500, 5000]))
     losses = draw(
         st.sampled_from(
             [

@@ -81,7 +81,8 @@ def test_identical_boxes_take_the_best_anchors_in_row_order(backend):
     anchors = gpubox.anchors.ssd_mobilenet300()
     box = np.float32([0.4, 0.4, 0.45, 0.47])
     matches = gpubox.Assigner(anchors, backend=backend)(np.tile(box, (60, 1))).matches
-    ranked = np.argsort([-oracle.iou(box, anchor) for anchor in anchors.boxes], kind="stable")
+    pairs = {(i, 0): iou for i, anchor in enumerate(anchors) if (iou := oracle.iou(box, anchor))}
+    ranked = [anchor for anchor, _ in oracle.bipartite_order(pairs, anchors.boxes, [box])]
     assert matches[ranked[:60]].tolist() == list(range(60))
     assert (matches >= 0).sum() == 60
 

@@ -92,9 +92,9 @@ def test_the_numba_kernels_with_bounds_checks(tmp_path, processor):
 def test_bounds_checks_reach_the_vector_loads():
     code = """
         import numba, numpy as np
-        from gpubox._backends.numba import _memory, lanes
+        from gpubox._backends.numba.simd import lanes, memory
 
-        read = numba.njit(lambda array: lanes.first(_memory.load(array, 1)))
+        read = numba.njit(lambda array: lanes.first(memory.load(array, 1)))
         print(read(np.arange(17)))
         try:
             read(np.arange(16))

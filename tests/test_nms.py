@@ -63,7 +63,7 @@ def test_nms_of_thousands(backend, classes):
             "clip": st.sampled_from([None, (0.8, 0.9)]),
             "score_threshold": st.sampled_from([0, 0.01, 0.5, 1]),
             "iou_threshold": st.sampled_from([0, 0.2, 0.45]),
-            "top_k": st.sampled_from([1, 8, 400]),
+            "top_k": st.sampled_from([1, 8, None]),
             "max_detections": st.sampled_from([1, 10, 200]),
         }
     ),
@@ -98,7 +98,9 @@ def test_detect_on_real_anchors_equals_the_definition(backend, pattern, iou_thre
         "few": noise**900,
     }[pattern]
     found, expected = (
-        gpubox.Assigner(anchors, backend=name).detect(offsets, scores, iou_threshold=iou_threshold)
+        gpubox.Assigner(anchors, backend=name).detect(
+            offsets, scores, background=True, iou_threshold=iou_threshold
+        )
         for name in (backend, "numpy")
     )
     assert found.counts.shape == ()

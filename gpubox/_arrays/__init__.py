@@ -1,10 +1,18 @@
-"""The one layer that takes arrays from the caller's library and gives results back in it."""
+"""The one layer that takes arrays from the caller's library and hands results back in it."""
 
 from ._framework import Framework
 from ._library import NUMPY_NAMESPACE, Array, Library
-from ._memory import aligned, aligned_empty
-from ._recognise import PLAIN, get_array_module, leading_array, library_of, to_numpy, to_plain
-from ._tracers import in_torch_compile, no_autograph, no_compilers
+from ._memory import aligned, aligned_empty, dtype_named
+from ._recognise import (
+    PLAIN,
+    get_array_module,
+    leading_array,
+    library_of,
+    to_numpy,
+    to_plain,
+)
+from ._tracers import in_torch_compile, no_compilers
+from .private import no_autograph
 
 __all__ = [
     "NUMPY_NAMESPACE",
@@ -14,6 +22,7 @@ __all__ = [
     "Library",
     "aligned",
     "aligned_empty",
+    "dtype_named",
     "get_array_module",
     "in_torch_compile",
     "leading_array",

@@ -1,23 +1,18 @@
 """What TensorFlow, PyTorch and JAX have in common: tensors that may be traced."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from . import gpu
 from ._library import Array, Library
 
-Spec = tuple[tuple[int, ...], str]  # A result's last axes, and its dtype.
-
 
 class Framework(Library, ABC):
-    """A library whose arithmetic can be recorded, for gradients or for a compiler.
+    """A library whose arithmetic can be recorded, for gradients or for a compiler."""
 
-    Beside what the formulas use, its namespace has `astype(x, name)`, `bitcast(x, name)`, and along
-    the last axis of a mask `count` (which keeps the axis) and `running_count`.
-    """
+    xp: Any
+    """Its array API namespace, at least as far as gpubox uses that standard."""
 
     @abstractmethod
     def dtype_name(self, x: Array) -> str:
@@ -27,17 +22,22 @@ class Framework(Library, ABC):
     def convert(self, x: Array, like: Array) -> Array:
         """An own or plain array as a dense tensor that can meet `like` in arithmetic."""
 
+    @abstractmethod
+    def reinterpret(self, x: Array, dtype: Any) -> Array:
+        """The bits of `x` as another of `xp`'s dtypes, with no gradient."""
+
     def is_float64(self, x: Array) -> bool:
         return self.dtype_name(x) == "float64"
 
-    def to_float(self, x: Array, like: Array, wide: bool) -> Array:
-        return self.namespace(like).astype(self.convert(x, like), "float64" if wide else "float32")
+    def stream(self, scope: gpu.Scope) -> Any:
+        return None
 
-    def call_with_values(
-        self, function: Callable[..., Sequence[Array]], specs: Sequence[Spec], *arguments: Any
-    ) -> Sequence[Array]:
-        """Record a call of `function` on the host, for each image of the boxes that come first."""
-        raise self.needs_values("boxes")
+    def keep_beside(self, constant: Array, like: Array) -> Array:
+        return constant
+
+    def coordinates(self, boxes: Array) -> Any:
+        """The four (...) parts of (..., 4) boxes."""
+        return tuple(self.xp.unstack(boxes, axis=-1))
 
     def stage(self, function: Callable[..., Array], *tensors: Array, **constants: Any) -> Array:
         """`function(self, *tensors, **constants)`, which may use 64-bit types and control flow."""
@@ -54,32 +54,15 @@ class Framework(Library, ABC):
         """`general()`, for which `quick()` may stand in when all of `allowed` is true."""
         return general()
 
-    def kth_largest(self, keys: Array, k: Array) -> Array:
-        """Each row's k-th largest integer as (..., 1), or the largest there can be if k is 0.
-
-        Compilers want static sizes, which rules out selection, and their sorts are slow. So this
-        builds the answer bit by bit: a bit stays if k keys still reach the number so far.
-        """
-        xp, limits = self.namespace(keys), np.iinfo(self.dtype_name(keys))
-
-        def try_bit(state: tuple[Array, Array]) -> tuple[Array, Array]:
-            found, bit = state
-            return xp.where(xp.count(keys >= found + bit) >= k, found + bit, found), bit // 2
-
-        zero = xp.astype(k * 0, self.dtype_name(keys))
-        sign = xp.where(xp.count(keys >= 0) >= k, zero, zero + limits.min)
-        return self.repeat(limits.bits - 1, try_bit, (sign, zero + 2 ** (limits.bits - 2)))[0]
+    def top_k(self, x: Array, k: Array) -> Array | None:
+        """Each row's `max(k)` largest values, falling, or None if sizes must be static."""
+        return None
 
 
 def ragged_refused(padding_call: str) -> TypeError:
     return TypeError(
         f"only assignment takes ragged tensors. Use {padding_call}: rows of zeros are padding"
     )
-
-
-def finish_cupy_work() -> None:
-    """Wait for CuPy's current stream."""
-    gpu.cupy().cuda.get_current_stream().synchronize()
 
 
 def copy_out(borrowed: Array) -> Array:
@@ -89,5 +72,5 @@ def copy_out(borrowed: Array) -> Array:
     memory out again while kernels on CuPy's stream still read it.
     """
     copy = borrowed.copy()
-    finish_cupy_work()
+    gpu.finish_work()
     return copy

@@ -1,35 +1,25 @@
 """JAX arrays and tracers."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
-from types import SimpleNamespace
+from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from . import gpu
+from . import gpu, private
 from ._framework import Framework, copy_out
 from ._library import Array
 
-_NAMESPACE = SimpleNamespace(
-    minimum=jnp.minimum,
-    maximum=jnp.maximum,
-    where=jnp.where,
-    log=jnp.log,
-    exp=jnp.exp,
-    arctan2=jnp.arctan2,
-    stack=jnp.stack,
-    astype=jnp.astype,
-    bitcast=jax.lax.bitcast_convert_type,
-    count=lambda mask: mask.sum(-1, "int32", keepdims=True),
-    running_count=lambda mask: mask.cumsum(-1, "int32"),
-)
+# Public under this name since JAX 0.8.
+_enable_x64 = getattr(jax, "enable_x64", None) or import_module("jax.experimental").enable_x64
 
 
 class Jax(Framework):
     name = "JAX"
+    xp = jnp
 
     def owns(self, x: Array) -> bool:
         return isinstance(x, jax.Array)
@@ -54,16 +44,16 @@ class Jax(Framework):
         device = self.device(x)
         if device is None:
             return np.asarray(x)
-        with jax.ensure_compile_time_eval(), gpu.use_device(device):
+        with jax.ensure_compile_time_eval(), gpu.Scope(device):
             x = x.astype("float32") if x.dtype == jnp.bfloat16 else x
-            return copy_out(gpu.view(x))  # DLPack makes CuPy's stream wait for JAX's.
+            return copy_out(gpu.view(x, device))  # DLPack makes CuPy's stream wait for JAX's.
 
     def wrap(self, plain: Array) -> Array:
         if isinstance(plain, np.ndarray):
             return _host_importer()(plain)
         # DLPack makes JAX wait for CuPy's stream, but JAX may release the buffer as soon as its
         # reads are queued, after which CuPy's pool would reuse it.
-        with jax.ensure_compile_time_eval(), gpu.use_device(plain.device.id):
+        with jax.ensure_compile_time_eval(), gpu.Scope(plain.device.id):
             borrowed = jax.dlpack.from_dlpack(plain)
             return jnp.copy(borrowed).block_until_ready()
 
@@ -72,12 +62,12 @@ class Jax(Framework):
             return x
         return jnp.asarray(x) if isinstance(x, np.ndarray) else self.wrap(x)
 
-    def namespace(self, x: Array) -> Any:
-        return _NAMESPACE
+    def reinterpret(self, x: Array, dtype: Any) -> Array:
+        return jax.lax.bitcast_convert_type(x, dtype)
 
     def stage(self, function: Callable[..., Array], *tensors: Array, **constants: Any) -> Array:
         # Without `jit`, a bare `grad` would compile each loop and branch anew on every call.
-        with jax.enable_x64():
+        with _enable_x64():
             compiled = jax.jit(function, static_argnums=0, static_argnames=tuple(constants))
             return compiled(self, *tensors, **constants)
 
@@ -97,19 +87,7 @@ def _host_importer() -> Callable[[Array], Array]:
     # Left uncommitted where that is safe, a result can meet arrays on any other device.
     committed = jax.default_backend() != "cpu"
     try:
-        # What `device_put` ends in, at a fifth of its cost. It is not public, so try it out first.
-        from jax._src.lib import xla_client
-
-        sharding = jax.sharding.SingleDeviceSharding(cpu)
-
-        @lru_cache(maxsize=64)
-        def kind_of(shape: tuple[int, ...], dtype: Any) -> Any:
-            return jax.core.ShapedArray(shape, dtype)
-
-        def adopt(plain: Array) -> Array:
-            kind = kind_of(plain.shape, jax.dtypes.canonicalize_dtype(plain.dtype))
-            return xla_client.batched_device_put(kind, sharding, [plain], [cpu], committed)
-
+        adopt = private.jax_host_importer(cpu, committed)
         adopt(np.zeros(1))
     except (ImportError, AttributeError, TypeError):
         return partial(jax.device_put, device=cpu if committed else None)

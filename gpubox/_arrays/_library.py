@@ -1,18 +1,15 @@
 """What gpubox needs from an array library, and how NumPy and CuPy provide it."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from functools import cache
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from . import gpu
-from ._memory import aligned_empty
 
 Array: TypeAlias = Any
 
+_AS_THEY_ARE = "atan2", "floor", "log", "maximum", "minimum", "sqrt", "where"
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
 
 
@@ -34,7 +31,7 @@ class Library:
             kind, index = x.__dlpack_device__()
             return int(index) if kind in _DLPACK_CUDA else None
         if hasattr(x, "__cuda_array_interface__"):
-            return int(gpu.view(x).device.id)
+            return gpu.interface_device(x)
         return None
 
     def is_on_host(self, x: Array) -> bool:
@@ -55,9 +52,17 @@ class Library:
     def records_gradient(self, x: Array) -> bool:
         return False
 
-    def scope(self, device: int) -> AbstractContextManager[Any]:
+    def scope(self, device: int) -> gpu.Scope:
         """While open, CuPy works on `device`, in order with this library's own work there."""
-        return gpu.use_device(device)
+        return gpu.Scope(device)
+
+    def stream(self, scope: gpu.Scope) -> Any:
+        """The stream that this library's work is on, if its arrays are read where they lie."""
+        return scope.cupy_stream()
+
+    def declared_format(self, x: Array) -> tuple[str | None, Array]:
+        """The box format that `x` says it has, if any, and `x` without that declaration."""
+        return None, x
 
     def as_list(self, x: Array) -> Array:
         """A ragged tensor as the list of its images. Anything else stays as it is."""
@@ -67,8 +72,8 @@ class Library:
         """`x` as a plain array on its own device, sharing memory where it can."""
         if type(x) is np.ndarray:
             return x
-        if self.device(x) is not None:
-            return gpu.view(x)
+        if (device := self.device(x)) is not None:
+            return gpu.view(x, device)
         if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
             return np.from_dlpack(x)
         return np.asarray(x)
@@ -84,38 +89,19 @@ class Library:
     def is_float64(self, x: Array) -> bool:
         return self.unwrap(x).dtype.char in "dg"
 
-    def to_float(self, x: Array, like: Array, wide: bool) -> Array:
-        """An own or plain array as this library's float32, or float64 if `wide`, beside `like`."""
-        x, dtype = gpu.move(x, self.device(like)), np.float64 if wide else np.float32
-        if x.dtype == dtype:
-            return x
-        with np.errstate(over="ignore"):
-            return x.astype(dtype)
-
-    def namespace(self, x: Array) -> Any:
-        """The `xp` with which `gpubox._formulas` works on `x`."""
-        return plain_namespace(np if self.device(x) is None else gpu.cupy())
-
-    def coordinates(self, boxes: Array) -> Any:
-        """The four (...) parts of (..., 4) boxes."""
-        return boxes[..., 0], boxes[..., 1], boxes[..., 2], boxes[..., 3]
+    def keep_beside(self, constant: Array, like: Array) -> Array:
+        """A NumPy array in the form to keep for many calls with arrays like this one on a GPU."""
+        device: Any = self.device(like)
+        with gpu.Scope(device):
+            copy = gpu.move(constant, device)
+            gpu.finish_work()  # Later calls may come on any other stream.
+        return copy
 
 
-@cache
-def plain_namespace(module: Any) -> SimpleNamespace:
-    def exp(x: Array) -> Array:
-        # Float32 `exp` differs between devices in the last bit; rounded from float64 it does not.
-        return module.exp(x, dtype="f8").astype(x.dtype, copy=False)
-
-    def stack(parts: Sequence[Array], axis: int) -> Array:
-        if module is not np:
-            return module.stack(parts, axis)
-        boxes = aligned_empty((*parts[0].shape, 4), parts[0].dtype)
-        boxes[..., 0], boxes[..., 1], boxes[..., 2], boxes[..., 3] = parts
-        return boxes
-
-    names = ("minimum", "maximum", "where", "log", "arctan2")
-    return SimpleNamespace(exp=exp, stack=stack, **{name: getattr(module, name) for name in names})
+def _exp(x: Array) -> Array:
+    # Float32 `exp` differs between devices in the last bit; rounded from float64 it does not.
+    return np.exp(x, dtype="f8").astype(x.dtype, copy=False)
 
 
-NUMPY_NAMESPACE = plain_namespace(np)
+NUMPY_NAMESPACE = SimpleNamespace(exp=_exp, **{name: getattr(np, name) for name in _AS_THEY_ARE})
+"""NumPy, as far as the formulas use it."""

@@ -2,6 +2,7 @@
 
 import math
 from ctypes import addressof, c_char
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,3 +24,13 @@ def aligned(array: Any) -> np.ndarray[Any, Any]:
     copy = aligned_empty(array.shape, array.dtype)
     copy[...] = array
     return copy
+
+
+@cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """A NumPy dtype, or the bfloat16 that JAX, TensorFlow and CuPy add to NumPy."""
+    if name != "bfloat16":
+        return np.dtype(name)
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)

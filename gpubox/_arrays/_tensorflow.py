@@ -1,56 +1,26 @@
 """TensorFlow tensors: eager ones through DLPack, symbolic ones as graph ops."""
 
-import atexit
-import ctypes
-import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
-from operator import itemgetter
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager.record import could_possibly_record
 
-from . import gpu
-from ._framework import Framework, Spec, copy_out, finish_cupy_work, ragged_refused
+from . import _tensorflow_namespace, gpu, private
+from ._framework import Framework, copy_out, ragged_refused
 from ._library import Array
 from ._memory import ALIGNMENT, aligned
 
 _from_capsule = tf.experimental.dlpack.from_dlpack
 _wait_for_tensorflow = tf.test.experimental.sync_devices
-
-
-def _with_constants(op: Callable[..., Array]) -> Callable[..., Array]:
-    """`op`, whose last two arguments may be a Python number and a tensor, in either order."""
-
-    def call(*arguments: Any) -> Array:
-        *rest, a, b = arguments
-        dtype = (a if tf.is_tensor(a) else b).dtype
-        return op(*rest, tf.convert_to_tensor(a, dtype), tf.convert_to_tensor(b, dtype))
-
-    return call
-
-
-_NAMESPACE = SimpleNamespace(
-    minimum=_with_constants(tf.minimum),
-    maximum=_with_constants(tf.maximum),
-    where=_with_constants(tf.where),
-    log=tf.math.log,
-    exp=tf.exp,
-    arctan2=tf.atan2,
-    stack=tf.stack,
-    astype=tf.cast,
-    bitcast=lambda x, name: tf.bitcast(x, tf.as_dtype(name)),
-    count=lambda mask: tf.reduce_sum(tf.cast(mask, tf.int32), -1, keepdims=True),
-    running_count=lambda mask: tf.cumsum(tf.cast(mask, tf.int32), -1),
-)
+_is_taping = private.tensorflow_tape_test()
 
 
 class TensorFlow(Framework):
     name = "TensorFlow"
+    xp = _tensorflow_namespace
 
     def owns(self, x: Array) -> bool:
         return tf.is_tensor(x)  # Also variables, Keras's too, and ragged tensors.
@@ -73,9 +43,7 @@ class TensorFlow(Framework):
 
     def records_gradient(self, x: Array) -> bool:
         # A graph may be differentiated later, also by an eager tensor that it has captured.
-        return "float" in self.dtype_name(x) and (
-            could_possibly_record() or not tf.executing_eagerly()
-        )
+        return "float" in self.dtype_name(x) and (_is_taping() or not tf.executing_eagerly())
 
     def dtype_name(self, x: Array) -> str:
         return tf.as_dtype(x.dtype).name
@@ -84,7 +52,7 @@ class TensorFlow(Framework):
         if not isinstance(x, tf.RaggedTensor) or self.is_symbolic(x):
             return x
         values = self.as_list(x.values) if x.ragged_rank > 1 else self.unwrap(x.values)
-        return _split(values, x.row_splits.numpy())
+        return split_rows(values, x.row_splits.numpy())
 
     def unwrap(self, x: Array) -> Array:
         if not isinstance(x, tf.Tensor):
@@ -92,7 +60,7 @@ class TensorFlow(Framework):
         device = _gpu_index(x.backing_device)
         if device is None:
             return np.asarray(x)  # A view; `x.numpy()` copies.
-        with tf.init_scope(), tf.device(x.backing_device), gpu.use_device(device):
+        with tf.init_scope(), tf.device(x.backing_device), gpu.Scope(device):
             x = tf.cast(x, tf.float32) if x.dtype == tf.bfloat16 else x
             capsule = tf.experimental.dlpack.to_dlpack(x)
             _wait_for_tensorflow()  # Its DLPack export takes no stream to order with.
@@ -117,33 +85,11 @@ class TensorFlow(Framework):
             )
         return x
 
-    def namespace(self, x: Array) -> Any:
-        return _NAMESPACE
+    def reinterpret(self, x: Array, dtype: Any) -> Array:
+        return tf.bitcast(x, dtype)
 
     def coordinates(self, boxes: Array) -> Any:
         return tuple(tf.unstack(boxes, 4, axis=-1))  # Checks an unknown last axis at run time.
-
-    def call_with_values(
-        self, function: Callable[..., Sequence[Array]], specs: Sequence[Spec], *arguments: Any
-    ) -> Sequence[Array]:
-        if _under_xla():
-            raise TypeError(
-                "assignment cannot be compiled by XLA (jit_compile=True, which Keras turns on for "
-                "a GPU). Assign in the input pipeline, with Dataset.map, and pass the targets in"
-            )
-        _spare_iterators_at_exit()
-        inputs: list[Array] = []
-        rebuild = _take_apart(arguments, inputs)
-        results = tf.numpy_function(
-            lambda *values: [gpu.move(part, None) for part in function(*rebuild(values))],
-            inputs,
-            [dtype for _, dtype in specs],
-            stateful=False,
-            name="gpubox_assign",
-        )
-        for result, (shape, _) in zip(results, specs, strict=True):
-            result.set_shape(_static_shape(arguments[0])[:-2].concatenate(shape))
-        return results
 
     def repeat(self, times: int, step: Callable[[Any], Any], state: Any) -> Any:
         return tf.while_loop(
@@ -155,32 +101,11 @@ class TensorFlow(Framework):
     ) -> Array:
         return tf.cond(tf.reduce_all(allowed), quick, general)
 
-    def kth_largest(self, keys: Array, k: Array) -> Array:
-        if _under_xla():
-            return super().kth_largest(keys, k)
-        # Quicker op by op, and still right if this graph is compiled after all.
-        top = tf.math.top_k(keys, tf.maximum(tf.reduce_max(k), 0)).values
-        wanted = tf.cumsum(tf.ones_like(top, tf.int32), -1) <= k
-        return tf.reduce_min(_NAMESPACE.where(wanted, top, keys.dtype.max), -1, keepdims=True)
-
-
-def _under_xla() -> bool:
-    return tf.__internal__.get_enclosing_xla_context() is not None
-
-
-@cache
-def _spare_iterators_at_exit() -> None:
-    """Keep a pipeline that is still prefetching from hanging the process when it ends.
-
-    An exiting Python stops any thread that asks for the GIL, as a callback does, and an iterator's
-    destructor then waits for that thread for ever. So the last iterators are left to the system.
-    """
-
-    @atexit.register
-    def spare() -> None:
-        for thing in gc.get_objects():
-            if tf.data.Iterator in type(thing).__mro__:
-                ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    def top_k(self, x: Array, k: Array) -> Array | None:
+        if private.tensorflow_compiles_with_xla():
+            return None
+        # Still right if this graph is compiled after all.
+        return tf.math.top_k(x, tf.maximum(tf.reduce_max(k), 0)).values
 
 
 def _dense(x: Array) -> Array:
@@ -217,40 +142,22 @@ def _copy_in(plain: Array) -> Array:
     own before it releases one, after which CuPy's pool would reuse memory that is still being read.
     """
     device = _same_in_cuda(plain.device.id)
-    with tf.init_scope(), tf.device(f"GPU:{device}"), gpu.use_device(device):
+    with tf.init_scope(), tf.device(f"GPU:{device}"), gpu.Scope(device):
         if not plain.flags.c_contiguous or plain.data.ptr % ALIGNMENT:
             plain = plain.copy()
-        finish_cupy_work()
+        gpu.finish_work()
         borrowed = _from_capsule(plain.__dlpack__(stream=-1))
-        copy = tf.raw_ops.DeepCopy(x=borrowed)
+        # `DeepCopy` has no GPU kernel for bool, and would leave a mask on the host.
+        is_mask = plain.dtype == bool
+        copy = tf.logical_or(borrowed, borrowed) if is_mask else tf.raw_ops.DeepCopy(x=borrowed)
         _wait_for_tensorflow()
         return copy
 
 
-def _split(values: Any, row_splits: Array) -> Any:
+def split_rows(values: Any, row_splits: Array) -> Any:
     """A ragged tensor's rows, or for no rows an empty batch."""
     rows = [values[start:stop] for start, stop in pairwise(row_splits.tolist())]
     return rows or np.empty((0, 0, *np.shape(values)[1:]))
-
-
-def _take_apart(x: Any, inputs: list[Array]) -> Callable[[Sequence[Array]], Any]:
-    """Add the tensors in `x` to `inputs`. The result rebuilds `x` from the values of `inputs`."""
-    if isinstance(x, tf.RaggedTensor):
-        both = _take_apart((x.values, x.row_splits), inputs)
-        return lambda values: _split(*both(values))
-    if isinstance(x, list | tuple):
-        parts = [_take_apart(item, inputs) for item in x]
-        return lambda values: [part(values) for part in parts]
-    if tf.is_tensor(x):
-        inputs.append(_dense(x))
-        return itemgetter(len(inputs) - 1)
-    return lambda _: x
-
-
-def _static_shape(x: Any) -> Any:
-    if isinstance(x, list | tuple):  # Of images or of rows. An empty one holds no rows.
-        return tf.TensorShape([len(x)]).concatenate(_static_shape(x[0]) if x else [4])
-    return tf.TensorShape(getattr(x, "shape", ()))
 
 
 LIBRARY = TensorFlow()

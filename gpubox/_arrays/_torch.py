@@ -1,39 +1,48 @@
 """PyTorch tensors."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from torch._subclasses import FakeTensor
+from array_api_compat import torch as compat
 from torch.autograd.forward_ad import unpack_dual
 
-from . import _torch_gpu
+from . import _torch_gpu, gpu, private
 from ._framework import Framework, ragged_refused
 from ._library import Array
+from ._memory import dtype_named
+
+_FakeTensor = private.torch_fake_tensor_type()
+under_torch_func = private.torch_func_test()
+
+
+def _taking_numbers(op: Callable[..., Array], clamp: Callable[..., Array]) -> Callable[..., Array]:
+    def call(a: Any, b: Any) -> Array:
+        if isinstance(a, int | float):
+            return clamp(b, a)
+        return clamp(a, b) if isinstance(b, int | float) else op(a, b)
+
+    return call
+
 
 _NAMESPACE = SimpleNamespace(
-    # The formulas put a constant first, and torch takes one only through `clamp`.
-    minimum=lambda a, b: b.clamp(max=a) if isinstance(a, float) else torch.minimum(a, b),
-    maximum=lambda a, b: b.clamp(min=a) if isinstance(a, float) else torch.maximum(a, b),
-    where=torch.where,
-    log=torch.log,
-    exp=torch.exp,
-    arctan2=torch.arctan2,
-    stack=torch.stack,
-    astype=lambda x, name: x.to(getattr(torch, name)),
-    bitcast=lambda x, name: x.detach().view(getattr(torch, name)),
-    count=lambda mask: mask.sum(-1, keepdim=True),
-    running_count=lambda mask: mask.cumsum(-1),
+    **{name: getattr(compat, name) for name in compat.__all__ if name.isidentifier()}
+    # array-api-compat makes a tensor of a number, which on a GPU is an upload.
+    | {
+        "maximum": _taking_numbers(torch.maximum, torch.clamp_min),
+        "minimum": _taking_numbers(torch.minimum, torch.clamp_max),
+    }
 )
 
 
 class Torch(Framework):
     name = "PyTorch"
+    xp = _NAMESPACE
 
     def device(self, x: Array) -> int | None:
-        return x.device.index if x.is_cuda else None
+        return x.get_device() if x.is_cuda else None
 
     def is_on_host(self, x: Array) -> bool:
         return x.is_cpu
@@ -41,9 +50,9 @@ class Torch(Framework):
     def is_symbolic(self, x: Array) -> bool:
         return (
             torch.compiler.is_dynamo_compiling()
-            or type(x) is FakeTensor  # Under `torch.export`.
-            or torch._C._are_functorch_transforms_active()  # `torch.func.vmap`, `grad` and so on.
-            or torch._C._is_tracing()
+            or type(x) is _FakeTensor
+            or under_torch_func()
+            or torch.jit.is_tracing()
         )
 
     def records_gradient(self, x: Array) -> bool:
@@ -52,18 +61,43 @@ class Torch(Framework):
     def as_list(self, x: Array) -> Array:
         return x.unbind() if x.is_nested else x
 
-    def scope(self, device: int) -> AbstractContextManager[Any]:
-        return _torch_gpu.scope(device)
+    def scope(self, device: int) -> gpu.Scope:
+        return _torch_gpu.Scope(device)
+
+    def stream(self, scope: gpu.Scope) -> Any:
+        return _torch_gpu.current_stream(scope.device)
+
+    def declared_format(self, x: Array) -> tuple[str | None, Array]:
+        if type(x) is torch.Tensor or not hasattr(x, "canvas_size") or not hasattr(x, "format"):
+            return None, x
+        return x.format.name.lower(), x.as_subclass(torch.Tensor)  # torchvision's `BoundingBoxes`.
 
     def unwrap(self, x: Array) -> Array:
+        if type(x) is not torch.Tensor:
+            x = self._as_corners(x)
         if x.is_nested:
             raise ragged_refused("torch.nested.to_padded_tensor(boxes, 0)")
+        if x.is_cuda:
+            return _torch_gpu.to_cupy(x)
         if x.dtype is torch.bfloat16:
-            x = x.float()
-        return _torch_gpu.to_cupy(x) if x.is_cuda else x.numpy(force=True)
+            return x.detach().view(torch.int16).numpy(force=True).view(dtype_named("bfloat16"))
+        return x.numpy(force=True)
+
+    def _as_corners(self, x: Array) -> Array:
+        declared, x = self.declared_format(x)
+        if declared not in (None, "xyxy"):
+            raise ValueError(
+                f"these BoundingBoxes are {str(declared).upper()}, and gpubox takes corners. "
+                "Convert them with box_convert, or with ConvertBoundingBoxFormat('XYXY')"
+            )
+        return x
 
     def wrap(self, plain: Array) -> Array:
-        return torch.from_numpy(plain) if type(plain) is np.ndarray else _torch_gpu.from_cupy(plain)
+        if type(plain) is not np.ndarray:
+            return torch.from_dlpack(plain)
+        if plain.dtype.kind == "V":
+            return torch.from_numpy(plain.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(plain)
 
     def owns(self, x: Array) -> bool:
         return isinstance(x, torch.Tensor)
@@ -72,14 +106,19 @@ class Torch(Framework):
         return str(x.dtype).removeprefix("torch.")
 
     def convert(self, x: Array, like: Array) -> Array:
+        if self.owns(x):
+            return self._as_corners(x).to(like.device)
         # A copy, since torch takes no array that is read-only or has negative strides.
-        return (x if self.owns(x) else self.wrap(x.copy())).to(like.device)
+        copy = x.copy()
+        is_traced = torch.compiler.is_dynamo_compiling()
+        return (torch.from_numpy(copy) if is_traced else self.wrap(copy)).to(like.device)
 
-    def namespace(self, x: Array) -> Any:
-        return _NAMESPACE
+    def keep_beside(self, constant: Array, like: Array) -> Array:
+        with torch.inference_mode(False):  # Or autograd could not use it later.
+            return self.convert(constant, like)
 
-    def coordinates(self, boxes: Array) -> Any:
-        return boxes.unbind(-1)  # One step back for the gradient, where slices take four.
+    def reinterpret(self, x: Array, dtype: Any) -> Array:
+        return x.detach().view(dtype)
 
 
 LIBRARY = Torch()

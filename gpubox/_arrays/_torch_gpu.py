@@ -1,61 +1,76 @@
 """CuPy working for PyTorch: on its stream, in its memory.
 
-Inside `scope` the two share one stream, so an array changes hands as a bare pointer. Elsewhere
+Inside a `Scope` the two share one stream, so an array changes hands as a bare pointer. Elsewhere
 DLPack does it, which orders their streams.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Self
 
-import numpy as np
 import torch
 
 from . import gpu
 from ._library import Array
-
-_NAMES = ("float32", "float64", "int32", "int64", "bool")
-_TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES}
-_TO_TORCH = {dtype: torch_dtype for torch_dtype, dtype in _TO_NUMPY.items()}
+from ._memory import dtype_named
 
 
-@contextmanager
-def scope(device: int) -> Iterator[None]:
-    cuda = gpu.cupy().cuda
-    stream = _cupy_stream(torch.cuda.current_stream(device).cuda_stream)
-    with cuda.Device(device), stream, cuda.using_allocator(_allocate):
-        yield
+class Scope(gpu.Scope):
+    def __enter__(self) -> Self:
+        super().__enter__()
+        cuda, stream = gpu.cupy().cuda, current_stream(self.device)
+        # Not `with stream`: its end would forget an earlier `Stream.use()` of the caller's.
+        self._outer_stream = cuda.get_current_stream()
+        stream.use()
+        self._allocator = cuda.using_allocator(_allocate)
+        self._allocator.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._release_guests()
+        self._allocator.__exit__(None, None, None)
+        self._outer_stream.use()
+        super().__exit__(*error)
+
+    def _device_switch(self) -> Any:
+        # CuPy's would go back to the old GPU even if that makes a context there.
+        return torch.cuda.device(self.device)
+
+    def cupy_stream(self) -> Any:
+        return self._outer_stream
+
+    def allocate(self, specs: Sequence[tuple[tuple[int, ...], Any]]) -> list[Array]:
+        device, ndarray = self.device, gpu.cupy().ndarray
+        self.owned_results, views = [], []
+        for shape, dtype in specs:
+            tensor = torch.empty(shape, dtype=_torch_dtype(dtype), device=device)
+            self.owned_results.append(tensor)
+            views.append(ndarray(shape, dtype, _pointer(tensor, device)))
+        return views
+
+
+def current_stream(device: int) -> Any:
+    return gpu.external_stream(torch.cuda.current_stream(device).cuda_stream)
 
 
 def to_cupy(tensor: Array) -> Array:
-    device = tensor.get_device()
-    is_simple = tensor.dtype in _TO_NUMPY and tensor.is_contiguous() and not tensor.is_neg()
-    if is_simple and _in_scope(device):
-        return gpu.cupy().ndarray(tensor.shape, _TO_NUMPY[tensor.dtype], _pointer(tensor, device))
-    return gpu.view(tensor.detach().resolve_neg())
+    device, cupy = tensor.get_device(), gpu.cupy()
+    in_scope = cupy.cuda.get_allocator() is _allocate and gpu.current_device() == device
+    if in_scope and tensor.is_contiguous() and not tensor.is_neg():
+        return cupy.ndarray(tensor.shape, _numpy_dtype(tensor.dtype), _pointer(tensor, device))
+    _numpy_dtype(tensor.dtype)  # CuPy knows bfloat16 once NumPy does.
+    with torch.cuda.device(device):
+        return gpu.view(tensor.detach().resolve_neg(), device)
 
 
-def from_cupy(plain: Array) -> Array:
-    """A result of `_allocate` goes back as that very tensor, so `record_stream` works on it."""
-    owner: Any = getattr(plain.data.mem, "_owner", None)
-    fills_owner = isinstance(owner, torch.Tensor) and 0 < plain.nbytes == owner.nbytes
-    if fills_owner and plain.flags.c_contiguous and plain.dtype in _TO_TORCH:
-        return owner.view(_TO_TORCH[plain.dtype]).view(plain.shape)
-    return torch.from_dlpack(plain)
+@cache
+def _numpy_dtype(dtype: torch.dtype) -> Any:
+    return dtype_named(str(dtype).removeprefix("torch."))
 
 
-@lru_cache(maxsize=64)
-def _cupy_stream(handle: int) -> Any:
-    # Only recent releases of torch give their streams this method themselves.
-    return gpu.cupy().cuda.Stream.from_external(
-        SimpleNamespace(__cuda_stream__=lambda: (0, handle))
-    )
-
-
-def _in_scope(device: int) -> bool:
-    return gpu.cupy().cuda.get_allocator() is _allocate and gpu.current_device() == device
+@cache
+def _torch_dtype(dtype: Any) -> torch.dtype:
+    return getattr(torch, dtype.name)
 
 
 def _allocate(size: int) -> Any:

@@ -1,9 +1,11 @@
-"""Keeping the tools that rewrite Python code, AutoGraph and `torch.compile`, out of gpubox's."""
+"""Keeping `torch.compile`, which rewrites Python code, out of what it cannot follow."""
 
 import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec, TypeVar
+
+from .private import no_autograph
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -11,15 +13,6 @@ R = TypeVar("R")
 
 def in_torch_compile() -> bool:
     return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
-
-
-def no_autograph(function: Callable[P, R]) -> Callable[P, R]:
-    """`tf.autograph.experimental.do_not_convert`, without importing TensorFlow.
-
-    Nothing here branches on a traced value, so rewriting it would only slow the first trace.
-    """
-    vars(function)["autograph_info__"] = None
-    return function
 
 
 def no_compilers(function: Callable[P, R]) -> Callable[P, R]:

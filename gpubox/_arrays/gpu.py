@@ -1,16 +1,16 @@
-"""CuPy's part in conversion: views of GPU memory, and copies to and from it."""
+"""CuPy's part in conversion: devices, streams, views of GPU memory, and copies."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Self
 
 import numpy as np
 
 from ._memory import ALIGNMENT, aligned_empty
 
-INSTALL_HINT = "install CuPy with the extra `cuda12` (beside TensorFlow) or `cuda13`"
+INSTALL_HINT = "install CuPy with the extra `cuda12` (beside TensorFlow, or on a V100) or `cuda13`"
 
 _PACKING_LIMIT = 1 << 20  # Above this many bytes, the extra host copy costs more than it saves.
 
@@ -33,32 +33,102 @@ def current_device() -> int:
     return int(cupy().cuda.runtime.getDevice())
 
 
-def use_device(device: int) -> AbstractContextManager[Any]:
-    return cupy().cuda.Device(device)
+class Scope:
+    """While open, CuPy works on one GPU, on its own current stream and in its own memory."""
+
+    owned_results: list[Any] | None = None
+    """The last arrays from `allocate` as the caller's library holds them, if that is not CuPy."""
+
+    def __init__(self, device: int) -> None:
+        self.device = device
+        self._guests: list[Any] = []
+
+    def __enter__(self) -> Self:
+        self._switch = None if current_device() == self.device else self._device_switch()
+        if self._switch:
+            self._switch.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self._guests:
+            self._release_guests()
+        if self._switch:
+            self._switch.__exit__(*error)
+
+    def _release_guests(self) -> None:
+        # Without this, their allocators could hand out again what these kernels still read.
+        while self._guests:
+            self._guests.pop().wait_event(cupy().cuda.get_current_stream().record())
+
+    def _device_switch(self) -> Any:
+        return cupy().cuda.Device(self.device)
+
+    def cupy_stream(self) -> Any:
+        """The stream that the caller's own CuPy code runs on."""
+        return cupy().cuda.get_current_stream()
+
+    def order_with(self, stream: Any) -> None:
+        """Put this scope's work after what `stream` holds now, and before what it gets later."""
+        own = cupy().cuda.get_current_stream()
+        if all(stream.ptr != known.ptr for known in (own, *self._guests)) and not (
+            own.is_capturing()  # A graph cannot wait for work outside it.
+        ):
+            own.wait_event(stream.record())
+            self._guests.append(stream)
+
+    def allocate(self, specs: Sequence[tuple[tuple[int, ...], Any]]) -> list[Any]:
+        empty = cupy().ndarray
+        return [empty(shape, dtype) for shape, dtype in specs]
 
 
-def view(x: Any) -> Any:
+@lru_cache(maxsize=64)
+def external_stream(handle: int) -> Any:
+    """Another library's stream as CuPy's."""
+    return cupy().cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+
+
+def interface_device(x: Any) -> int:
+    """The GPU of an array with `__cuda_array_interface__`, which does not say."""
+    address = x.__cuda_array_interface__["data"][0]
+    return cupy().cuda.runtime.pointerGetAttributes(address).device if address else current_device()
+
+
+def view(x: Any, device: int) -> Any:
     """GPU memory of any library as a CuPy array that is safe to read on CuPy's current stream."""
     if is_cupy(x):
         return x
-    return cupy().from_dlpack(x) if hasattr(x, "__dlpack__") else cupy().asarray(x)
+    with Scope(device):  # `asarray` would copy it to the current GPU.
+        return cupy().from_dlpack(x) if hasattr(x, "__dlpack__") else cupy().asarray(x)
 
 
 def move(plain: Any, device: int | None) -> Any:
-    """A NumPy or CuPy array on `device`. A copy from a GPU waits for it."""
+    """A NumPy or CuPy array on `device`. A copy from a GPU waits for it.
+
+    The caller may overwrite a host array as soon as this returns.
+    """
     if not isinstance(plain, np.ndarray):
         if plain.data.device_id == device:
             return plain
-        with plain.device:
+        with Scope(plain.data.device_id):
             plain = plain.get(out=aligned_empty(plain.shape, plain.dtype))
     if device is None:
         return plain
-    with use_device(device):
-        return cupy().asarray(plain)
+    with Scope(device):
+        # CuPy copies ordinary memory aside at once, but reads pinned memory when the stream does.
+        is_pinned = plain.size and cupy().cuda.runtime.pointerGetAttributes(plain.ctypes.data).type
+        return cupy().asarray(plain.copy() if is_pinned else plain)
+
+
+def finish_work() -> None:
+    """Wait for CuPy's current stream."""
+    cupy().cuda.get_current_stream().synchronize()
 
 
 def move_together(arrays: Sequence[Any], device: int | None) -> Sequence[Any]:
-    """`move` for contiguous arrays that are all in one place: one upload, or one wait."""
+    """`move` for contiguous arrays in one place: one upload, or one wait. None stays None."""
+    if any(array is None for array in arrays):
+        moved = iter(move_together([array for array in arrays if array is not None], device))
+        return [None if array is None else next(moved) for array in arrays]
     *starts, size = accumulate((a.nbytes + -a.nbytes % ALIGNMENT for a in arrays), initial=0)
     from_host = isinstance(arrays[0], np.ndarray)
     if len(arrays) == 1 or not 0 < size <= _PACKING_LIMIT or from_host == (device is None):
@@ -76,12 +146,12 @@ def _upload(places: list[tuple[Any, int]], size: int, device: int | None) -> lis
 
 
 def _download(places: list[tuple[Any, int]], size: int) -> list[Any]:
-    with places[0][0].device:
+    with Scope(places[0][0].data.device_id):
         # A copy to ordinary memory would wait even if asked not to.
         pinned = np.frombuffer(cupy().cuda.alloc_pinned_memory(size), np.uint8, size)
         copies = [
             array.get(out=np.ndarray(array.shape, array.dtype, pinned, start), blocking=False)
             for array, start in places
         ]
-        cupy().cuda.get_current_stream().synchronize()
+        finish_work()
     return copies

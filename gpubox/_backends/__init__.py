@@ -16,9 +16,12 @@ _REMEDIES = {
 
 @cache
 def _load(name: str) -> tuple[Any, str | None]:
-    """A backend, or why there is none. Importing one raises if it cannot run."""
+    """A backend, or why there is none."""
     try:
-        return import_module(f".{name}", __package__), None
+        backend = import_module(f".{name}", __package__)
+        if name == "cuda":
+            backend.require_device()
+        return backend, None
     except Exception as error:  # A broken binary package can raise anything.
         cause = str(error).strip().partition("\n")[0]
         remedy = "" if INSTALL_HINT in cause else f"; {_REMEDIES[name]}"

@@ -1,18 +1,18 @@
 """What a backend supplies.
 
-Arguments arrive checked, C-contiguous, not empty, and on the backend's device: NumPy arrays for a
-host backend, CuPy arrays for `cuda`. They are never written. Results are new arrays there, and on
-the host they are 64-byte aligned. Shapes, defaults and messages are not a backend's business.
+Arguments arrive checked, C-contiguous and on the backend's device: NumPy arrays for a host backend,
+CuPy arrays for `cuda`. They are never written. Results arrive allocated, not empty and not
+initialised, and the backend fills them. Shapes, defaults and messages are not its business.
 
-B = images or rows, A = anchors, G = boxes in an image, C = score columns.
+B = images or rows, A = anchors, G = boxes in an image, C = score columns. *Readable* floats are
+float32, float64, half precision or bfloat16.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
 from .._arrays import Array
-from .._core.formulas import Box
 
 BACKGROUND_LABEL, BACKGROUND_MATCH = 0, -1
 IGNORED_LABEL, IGNORED_MATCH = -1, -2
@@ -27,23 +27,32 @@ class Force(IntEnum):
     TIES_LAST = 5
 
 
+class Batch(NamedTuple):
+    """A box counts only if it `takes_part`, and a region only if it `is_real`. G and R may be 0."""
+
+    boxes: Array  # (B, G, 4) float32
+    labels: Array  # (B, G) int32, or on a GPU int64 too
+    regions: Array  # (B, R, 4) float32, or None
+    sizes: Array  # (B, 2) float32: each image's valid height and width, or None
+
+
 class MatchRule(NamedTuple):
-    """Every number is exact in float32, and both bounds are inclusive and above 0."""
+    """Both bounds are exact in float32, inclusive and above 0."""
 
     positive_from: float
     ignore_from: float  # Equal to `positive_from` when there is no ignore band.
     force: int
-    variances: Box
+    steps: tuple[float, float]  # For `bipartite.distance`.
 
 
 class DetectRule(NamedTuple):
     first_class: int  # The first score column that is a class. It gets label 1.
-    score_above: float  # Exact in the scores' dtype.
+    score_above: float  # Exact in the dtype of the resulting scores.
     iou_above: float  # Exact in float32.
     top_k: int  # At most A.
-    max_detections: int
-    window: Box  # What to clip to; infinite for no clipping.
-    variances: Box
+    window: tuple[float, ...]  # What to clip to; infinite for no clipping.
+    variances: tuple[float, ...]
+    sums_rows: bool  # Whether each row of scores must sum to 1.
 
 
 class Backend(Protocol):
@@ -53,50 +62,60 @@ class Backend(Protocol):
         Many threads may use one plan at once.
         """
 
-    def iou(self, a: Array, b: Array, kind: str) -> Array:
-        """(B or 1, N, 4) and (B or 1, M, 4), both float32 or both float64, to (B, N, M)."""
+    def map_rows(
+        self,
+        formula: Callable[..., Any],
+        boxes: Sequence[Array],
+        numbers: Sequence[Any],
+        rows: tuple[int, ...],
+        result: Array,
+    ) -> bool:
+        """`formula(xp, *boxes, *numbers)` for each of `rows`, and whether that is known finite.
+
+        The arrays have any strides and broadcast to `rows`, boxes with 4 more on the last axis. On
+        the host they have the result's dtype. A number may also be a constant, or a tuple of four.
+        """
+
+    def iou(self, a: Array, b: Array, kind: str, result: Array) -> None:
+        """(B or 1, N, 4) and (B or 1, M, 4) to (B, N, M), all float32 or all float64."""
 
     def assign(
-        self, plan: Any, rule: MatchRule, boxes: Array, labels: Array, regions: Array = None
-    ) -> tuple[Array, Array, Array]:
-        """Labels (B, A), offsets (B, A, 4) and matches (B, A).
+        self,
+        plan: Any,
+        rule: MatchRule,
+        variances: tuple[float, ...],
+        batch: Batch,
+        targets: Sequence[Array],
+    ) -> None:
+        """Fill labels (B, A), offsets (B, A, 4) and matches (B, A)."""
 
-        `boxes` is (B, G, 4) float32, `labels` (B, G) int32 and `regions` (B, R, 4) float32; G and
-        R may be 0. A box counts only if it `takes_part`, and a region only if it `is_real`.
+    def mine(self, losses: Array, labels: Array, ratio: float, at_least: int, keep: Array) -> None:
+        """Fill the (B, A) bool mask of positives and hardest negatives.
+
+        `losses` is readable. `labels` is int8, int32 or int64: above 0 is positive and 0 is
+        negative. `at_least` is at most A.
         """
 
-    def mine(self, losses: Array, labels: Array, ratio: float, at_least: int) -> Array:
-        """The (B, A) bool mask of positives and hardest negatives.
+    def nms(self, boxes: Array, scores: Array, labels: Array, iou_above: float, kept: Array) -> Any:
+        """Write the survivors' indices to the start of `kept`, best first, and give their count.
 
-        `losses` is float32 or float64. `labels` is int8, int32 or int64: above 0 is positive and
-        0 is negative. `at_least` is at most A.
-        """
-
-    def nms(self, boxes: Array, starts: Array, iou_above: float) -> Array:
-        """Which of (N, 4) float32 boxes survive, as (N,) bool.
-
-        Rows `starts[i]:starts[i + 1]` (int64, none empty) are one class, best box first.
+        `boxes` is (N, 4) float32, `scores` float32 or float64, and `labels` any dtype or None. On
+        a GPU the count is an array without axes, and boxes may still be unchecked.
         """
 
     def detect(
-        self, plan: Any, rule: DetectRule, offsets: Array, scores: Array
-    ) -> tuple[Array, Array, Array, Array]:
-        """Boxes (B, D, 4) float32, scores (B, D), labels (B, D) int32 and counts (B,) int32.
+        self, anchors: Array, rule: DetectRule, boxes: Array, scores: Array, found: Sequence[Array]
+    ) -> Any:
+        """Fill boxes (B, D, 4), scores (B, D), labels (B, D) and counts (B,).
 
-        `offsets` is (B, A, 4) float32, and `scores` (B, A, C) float32 or float64.
+        `boxes` is (B, A, 4) float32: offsets from (A, 4) `anchors`, or corners if those are None.
+        `scores` is (B, A, C) and readable. Gives something true if either fails a test of
+        `_core/outputs.py`; on a GPU, finding out waits.
         """
 
 
 class HostBackend(Backend, Protocol):
     """The facts for the input checks are always gathered on the host."""
-
-    def map_rows(
-        self, formula: Callable[..., Box], operands: list[Array], constants: tuple[Any, ...]
-    ) -> Array:
-        """`formula(xp, *rows, *constants)` for each row of one or two operands of one float dtype.
-
-        The first is (N, 4), with N at least 16. The second is (M, 4), and repeats N / M times.
-        """
 
     def flag_boxes(self, boxes: Array, labels: Array) -> int:
         """The union of the `flags` of (B, G, 4) boxes. G may be 0."""

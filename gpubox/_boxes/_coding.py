@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._arrays import Array, library_of, no_autograph, to_numpy
+from .._arrays import Array, no_autograph
 from .._core import formulas
 from .._core.arguments import check_variances
-from .._dispatch.elementwise import is_live, map_boxes
+from .._core.units import locate
+from .._dispatch.elementwise import map_boxes
 
 
 @no_autograph
@@ -15,25 +16,26 @@ def encode_boxes(boxes: Array, anchors: Array, variances: Sequence[float] = (1, 
     """The offsets of (..., 4) boxes from their anchors, row by row. Padding encodes to 0.
 
     They are `(cx - cx_a) / w_a`, `(cy - cy_a) / h_a`, `log(w / w_a)` and `log(h / h_a)`, each
-    divided by its variance. On the host, with no gradient, a row that is not finite is refused.
+    divided by its variance. On the host, a row that is not finite is refused.
 
     >>> gpubox.encode_boxes([5, 0, 15, 10], [0, 0, 10, 10])
     array([0.5, 0. , 0. , 0. ], dtype=float32)
     """
-    variances = check_variances(variances)
-    offsets = map_boxes(formulas.encode_padded, variances, boxes=boxes, anchors=anchors)
-    if not is_live(offsets) and library_of(offsets).is_on_host(offsets):
-        _require_finite(to_numpy(offsets))
-    return offsets
+    return map_boxes(
+        formulas.encode_padded,
+        check_variances(variances),
+        explain=_refuse_row,
+        boxes=boxes,
+        anchors=anchors,
+    )
 
 
-def _require_finite(offsets: Array) -> None:
-    if not np.isfinite(offsets).all():
-        place = np.argwhere(~np.isfinite(offsets))[0, :-1]
-        raise ValueError(
-            f"row {', '.join(map(str, place)) or 0} cannot be encoded: its box is not finite or "
-            "has x2 < x1 or y2 < y1, or its anchor has no area. Both must be corners x1, y1, x2, y2"
-        )
+def _refuse_row(_: Array, offsets: Array) -> None:
+    place = tuple(np.argwhere(~np.isfinite(offsets))[0, :-1])
+    raise ValueError(
+        f"{locate(place)} cannot be encoded: its box is not finite or has x2 < x1 or y2 < y1, or "
+        "its anchor has no area. Both must be corners x1, y1, x2, y2"
+    )
 
 
 @no_autograph

@@ -1,132 +1,164 @@
-"""Changing the format, units or frame of boxes."""
+"""Boxes after their image is flipped, cropped or letterboxed."""
 
 from typing import Any
 
-from .._arrays import PLAIN, Array, library_of, no_autograph
-from .._core import formulas
-from .._core.arguments import height_and_width, number, one_of, require_boxes
-from .._core.formulas import FORMATS
-from .._dispatch.elementwise import (
-    admit,
-    as_boxes,
-    as_floats,
-    broadcast_shape,
-    evaluate,
-    is_live,
-    map_boxes,
-    shaped_as_boxes,
-    stack_tensors,
-)
-from .._dispatch.faults import PIXELS_FROM
+import numpy as np
+
+from .._arrays import PLAIN, Array, gpu, library_of, no_autograph
+from .._core import formulas, frames
+from .._core.arguments import height_and_width, number, require_boxes
+from .._core.units import PIXELS_FROM, in_unit, locate, show
+from .._dispatch.elementwise import evaluate
+from .._dispatch.operands import Workspace, gather, shaped_as_boxes, stack_tensors
+from ._per_image import as_setting, gather_with_shape, host_values, is_constant, per_image
 
 
 @no_autograph
-def box_convert(boxes: Array, in_fmt: str, out_fmt: str) -> Array:
-    """(..., 4) boxes from one of "xyxy", "xywh", "cxcywh" and "yxyx" to another.
-
-    >>> gpubox.box_convert([10, 20, 30, 40], "xywh", "xyxy")
-    array([10., 20., 40., 60.], dtype=float32)
-    """
-    one_of(in_fmt, FORMATS, "in_fmt")
-    one_of(out_fmt, FORMATS, "out_fmt")
-    if in_fmt == out_fmt:
-        in_fmt = out_fmt = "xyxy"  # A copy, without the rounding of a round trip.
-    return map_boxes(formulas.convert, FORMATS.index(in_fmt), FORMATS.index(out_fmt), boxes=boxes)
-
-
-@no_autograph
-def convert_bboxes_to_center_size(bboxes: Array) -> Array:
-    """(..., 4) corners as `cx, cy, w, h`. The encoders take corners and do this themselves.
-
-    >>> gpubox.convert_bboxes_to_center_size([0, 0, 10, 20])
-    array([ 5., 10., 10., 20.], dtype=float32)
-    """
-    return box_convert(bboxes, "xyxy", "cxcywh")
-
-
-@no_autograph
-def normalize_bboxes(bboxes: Array, image_shape: Any) -> Array:
-    """(..., 4) pixel boxes in 0..1. `image_shape` is (height, width) or (height, width, channels).
-
-    >>> gpubox.normalize_bboxes([50, 50, 100, 100], (100, 200))
-    array([0.25, 0.5 , 0.5 , 1.  ], dtype=float32)
-    """
-    parts = image_shape if isinstance(image_shape, list | tuple) else [image_shape]
-    if not any(map(is_live, parts)):
-        return map_boxes(formulas.normalize, *height_and_width(image_shape), bboxes=bboxes)
-    space, (bboxes, sides) = as_floats(bboxes=bboxes, image_shape=image_shape)
-    bboxes = shaped_as_boxes(bboxes, "bboxes")
-    if tuple(sides.shape) not in ((2,), (3,), (None,)):
-        raise ValueError(f"image_shape must hold 2 or 3 numbers, got shape {tuple(sides.shape)}")
-    return evaluate(space, formulas.normalize, [bboxes], sides[0], sides[1])
-
-
-@no_autograph
-def flip_boxes(boxes: Array, *, horizontal: Any = True, vertical: Any = False) -> Array:
-    """Boxes in 0..1 after their image is flipped. Padding stays as it is.
-
-    `horizontal` and `vertical` are bools, or for (B, G, 4) boxes (B,) arrays of them.
+def flip_boxes(
+    boxes: Array, *, horizontal: Any = True, vertical: Any = False, image_shape: Any = None
+) -> Array:
+    """Boxes after their image is flipped. Padding stays as it is.
 
     >>> gpubox.flip_boxes([0.0, 0.25, 0.25, 0.5])
     array([0.75, 0.25, 1.  , 0.5 ])
+    >>> gpubox.flip_boxes([10, 20, 110, 220], image_shape=(375, 500))
+    array([390.,  20., 490., 220.], dtype=float32)
+
+    Args:
+        boxes: (..., 4) corners in 0..1, or in pixels if `image_shape` is given.
+        horizontal, vertical: Bools, or for (B, G, 4) boxes (B,) arrays of them.
+        image_shape: As for `normalize_bboxes`.
     """
-    if isinstance(horizontal, bool) and isinstance(vertical, bool):
-        return map_boxes(formulas.flip, horizontal, vertical, boxes=boxes)
-    space, (boxes, horizontal, vertical) = as_floats(
-        boxes=boxes, horizontal=horizontal, vertical=vertical
-    )
-    boxes = shaped_as_boxes(boxes, "boxes")
-    horizontal, vertical = (
-        _per_image(flag[..., None], boxes, name)[..., 0] != 0
-        for name, flag in (("horizontal", horizontal), ("vertical", vertical))
-    )
-    return evaluate(space, formulas.flip, [boxes], horizontal, vertical)
+    flags = {"horizontal": horizontal, "vertical": vertical}
+    arrays = {name: flag for name, flag in flags.items() if not isinstance(flag, bool)}
+    space, (boxes, *taken), sides = _gather(image_shape, boxes=boxes, **arrays)
+    for name, flag in zip(arrays, taken, strict=True):
+        flags[name] = per_image(flag[..., None], boxes, name)[..., 0]
+    if sides:
+        return evaluate(space, frames.flip, [boxes], (*flags.values(), *sides))
+    return evaluate(space, frames.flip_unit, [boxes], (*flags.values(),), explain=_refuse_pixels)
 
 
 @no_autograph
-def crop_boxes(boxes: Array, window: Array, *, min_visible: float = 0.25) -> Array:
-    """Boxes in 0..1 after their image is cropped to `window`, and clipped to it.
+def crop_boxes(
+    boxes: Array, window: Array, *, min_visible: float = 0.25, image_shape: Any = None
+) -> Array:
+    """Boxes after their image is cropped to `window`, and clipped to it.
 
     A box with less than `min_visible` of its area left becomes a row of zeros, which is padding.
-    One that is malformed or in pixels stays as it is, for assignment to refuse. `window` is corners
-    in 0..1: (4,), or (B, 4) for (B, G, 4) boxes. One that reaches past the image zooms out.
+    One that is malformed stays as it is, for assignment to refuse.
 
     >>> gpubox.crop_boxes([[0.25, 0.25, 0.75, 0.5], [0.6, 0, 1, 1]], [0, 0, 0.5, 1])
     array([[0.5 , 0.25, 1.  , 0.5 ],
            [0.  , 0.  , 0.  , 0.  ]])
+
+    Args:
+        boxes: (..., 4) corners in 0..1, which come back in 0..1 of the window. If `image_shape` is
+            given they are in pixels, and come back in pixels from the window's corner.
+        window: Corners, always in 0..1: (4,), or (B, 4) for (B, G, 4) boxes. One that reaches past
+            the image zooms out.
+        image_shape: As for `normalize_bboxes`.
     """
     min_visible = number(min_visible, "min_visible")
+    space, arrays, numbers, sides = _gather_with_window(boxes, window, image_shape)
+    if sides:
+        return evaluate(space, frames.crop, arrays, (*numbers, min_visible, *sides))
+    return evaluate(
+        space, frames.crop_unit, arrays, (*numbers, min_visible), explain=_refuse_pixels
+    )
+
+
+@no_autograph
+def uncrop_boxes(boxes: Array, window: Array) -> Array:
+    """Boxes in 0..1 of a window, as 0..1 of the whole image: the inverse of `crop_boxes`.
+
+    Padding stays as it is, and nothing is clipped.
+
+    >>> gpubox.uncrop_boxes([[0.5, 0.25, 1, 0.5]], [0, 0, 0.5, 1])
+    array([[0.25, 0.25, 0.5 , 0.5 ]])
+    """
+    space, arrays, numbers, _ = _gather_with_window(boxes, window, None)
+    if space.library is PLAIN and (values := host_values(arrays[0], "boxes")) is not None:
+        # A detector gives a few wild boxes too, so the typical one decides.
+        real = values[formulas.is_real(np.moveaxis(values, -1, 0))]
+        if len(real) and np.median(real[:, :2] + real[:, 2:]) / 2 > formulas.UNIT_LIMIT:
+            raise ValueError(
+                "boxes seem to be in pixels, and must be in 0..1: use normalize_bboxes"
+            )
+    return evaluate(space, frames.uncrop, arrays, numbers)
+
+
+@no_autograph
+def letterbox_window(image_shapes: Any, input_shape: Any) -> Array:
+    """The window for `crop_boxes` that fits an image into an input, centred and unstretched.
+
+    `image_shapes` is one (height, width), which gives (4,), or (B, 2), which gives (B, 4).
+
+    >>> gpubox.letterbox_window((100, 200), (640, 640))
+    array([ 0. , -0.5,  1. ,  1.5], dtype=float32)
+    """
+    height, width = height_and_width(input_shape, "input_shape")
+    if (values := host_values(image_shapes, "image_shapes")) is not None:
+        for shape in np.unique(values, axis=0) if values.ndim == 2 else [values]:
+            height_and_width(shape, "image_shapes")
+    space, (shapes,) = gather(image_shapes=image_shapes)
+    if len(shapes.shape) not in (1, 2) or shapes.shape[-1] not in (2, 3, None):
+        raise ValueError(f"image_shapes must have shape (2,) or (B, 2), got {tuple(shapes.shape)}")
+    return evaluate(space, frames.letterbox, [], (shapes[..., 0], shapes[..., 1], height / width))
+
+
+def _gather(image_shape: Any, **operands: Any) -> tuple[Workspace, list[Array], Any]:
+    if image_shape is None:
+        space, arrays = gather(**operands)
+        arrays[0] = shaped_as_boxes(arrays[0], "boxes")
+        return space, arrays, None
+    space, arrays, sides = gather_with_shape(image_shape, **operands)
+    boxes, shapes = host_values(arrays[0], "boxes"), host_values(image_shape, "image_shape")
+    if (
+        boxes is not None
+        and shapes is not None
+        and boxes.size
+        and shapes[..., :2].min() > PIXELS_FROM
+    ):
+        real = boxes[formulas.is_real(np.moveaxis(boxes, -1, 0))]
+        if len(real) and in_unit(real.min(), real.max()):
+            raise ValueError("all boxes seem to be in 0..1, so leave image_shape out")
+    return space, arrays, sides
+
+
+def _gather_with_window(
+    boxes: Any, window: Any, image_shape: Any
+) -> tuple[Workspace, list[Array], tuple[Any, ...], Any]:
+    """A workspace, its arrays of boxes, the window if it is none of them, and the image's sides."""
     boxes, window = stack_tensors(boxes, "boxes"), stack_tensors(window, "window")
-    if isinstance(window, list | tuple):  # Python numbers must not widen float32 boxes.
-        window = admit(PLAIN, window, "window").astype(
-            "f8" if library_of(boxes).is_float64(boxes) else "f4"
-        )
-    if not is_live(window) and library_of(window).is_on_host(window):
-        _check_window(admit(PLAIN, window, "window"))
-    space, (boxes, window) = as_boxes(boxes=boxes, window=window)
-    window = _per_image(window, boxes, "window")
-    return evaluate(space, formulas.crop, [boxes, window], min_visible)
+    if (values := host_values(window, "window")) is not None:
+        _check_window(values)
+    if is_constant(window) and gpu.is_cupy(boxes):
+        space, arrays, sides = _gather(image_shape, boxes=boxes)
+        return space, arrays, (tuple(map(float, window)),), sides  # This saves an upload.
+    if isinstance(window, list | tuple) and not library_of(boxes).is_float64(boxes):
+        window = as_setting(np.asarray(window))
+    space, (boxes, window), sides = _gather(image_shape, boxes=boxes, window=window)
+    return space, [boxes, per_image(shaped_as_boxes(window, "window"), boxes, "window")], (), sides
 
 
 def _check_window(window: Array) -> None:
     require_boxes(window.shape, "window")
     if not formulas.is_real(window.T).all():
         raise ValueError(f"window must be corners x1 < x2 and y1 < y2, got {window.tolist()}")
-    if (window[..., 2:] - window[..., :2]).max(initial=0) > PIXELS_FROM:
+    if (window[..., 2:] - window[..., :2]).max(initial=0) > frames.WINDOW_LIMIT:
         raise ValueError(
-            f"window {window.tolist()} seems to be in pixels. Like the boxes, it must be in 0..1: "
-            "use normalize_bboxes on both"
+            f"window {window.tolist()} seems to be in pixels, and must be in 0..1: "
+            "use normalize_bboxes on it"
         )
 
 
-def _per_image(values: Array, boxes: Array, name: str) -> Array:
-    """(K,) values as they are, or (B, K) values as (B, 1, K), to go with (B, G, 4) boxes."""
-    if len(values.shape) == 1:
-        return values
-    if len(values.shape) != len(boxes.shape) - 1:
+def _refuse_pixels(boxes: Array, _: Array) -> None:
+    corners: Any = np.moveaxis(boxes, -1, 0)
+    in_pixels = frames.seems_in_pixels(corners) & formulas.is_real(corners)
+    if in_pixels.any():
+        place = tuple(np.argwhere(in_pixels)[0])
         raise ValueError(
-            f"{name} must be one for all boxes, or one for each image of (B, G, 4) boxes; "
-            f"boxes has shape {tuple(boxes.shape)}"
+            f"boxes: {locate(place)}, {show(boxes[place])}, seems to be in pixels. "
+            "Pass image_shape=(height, width), or boxes in 0..1"
         )
-    broadcast_shape(**{name: values.shape[:-1], "the batch": boxes.shape[:-2]})
-    return values[..., None, :]

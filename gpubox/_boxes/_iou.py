@@ -1,25 +1,22 @@
 """Overlap between boxes."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._arrays import PLAIN, Array, get_array_module, library_of, no_autograph, no_compilers
-from .._arrays import aligned as aligned_copy
+from .._arrays import PLAIN, Array, Framework, get_array_module, library_of, no_autograph
 from .._backends import named_backend
 from .._core.arguments import contiguous, one_of, require_indexable
-from .._core.formulas import IOU_KINDS, Box, area, intersection, share
-from .._dispatch.elementwise import (
-    as_boxes,
-    broadcast_shape,
-    coordinates,
-    is_live,
-    quietly,
-    stack_tensors,
-)
+from .._core.formulas import IOU_KINDS, Box, area, intersection, iou_of_areas, unfused
+from .._core.units import require_float32_precision
+from .._dispatch.call import call
+from .._dispatch.elementwise import evaluate
+from .._dispatch.operands import Workspace, broadcast_shape, gather_boxes, is_live, stack_tensors
+from .._dispatch.operation import FLOAT32, FLOAT64, Operation, Spec
 from .._dispatch.route import Route
-from .._dispatch.symbolic import unfused
 
 
 @no_autograph
@@ -39,64 +36,88 @@ def box_iou(
         aligned: Compare row i of `a` with row i of `b` alone, which gives (..., N).
     """
     one_of(kind, IOU_KINDS, "kind")
-    a, b = stack_tensors(a, "a"), stack_tensors(b, "b")
-    if aligned or is_live(a) or is_live(b):
-        if backend is not None:
-            named_backend(backend)
-        return _by_formula(a, b, kind, aligned)
-    return _by_kernel(a, b, kind, backend)
-
-
-@no_compilers
-def _by_kernel(a: Array, b: Array, kind: str, backend: str | None) -> Array:
-    route = Route(a, backend)
-    b_may_widen = library_of(b) is route.library  # As in `as_floats`.
-    with route.scope():
-        a, b = (
-            x.reshape(0, 4) if x.shape == (0,) else x
-            for x in (route.take(a, "a"), route.take(b, "b"))
-        )
-        batch = _batch_shape(a.shape, b.shape)
-        shape = (*batch, a.shape[-2], b.shape[-2])
-        wide = PLAIN.is_float64(a) or (b_may_widen and PLAIN.is_float64(b))
-        dtype = np.float64 if wide else np.float32
-        if 0 in shape:
-            return route.give_empty(shape, dtype)
-        require_indexable(math.prod(batch) * max(shape[-2:]), "boxes")
-        a, b = route.to_site(_flat_batch(a, batch, dtype), _flat_batch(b, batch, dtype))
-        return route.give(route.backend.iou(a, b, kind).reshape(shape))
-
-
-def _by_formula(a: Array, b: Array, kind: str, aligned: bool) -> Array:
-    space, (a, b) = as_boxes(a=a, b=b)
-    if aligned:
+    if type(a) is not np.ndarray or type(b) is not np.ndarray:
+        a, b = stack_tensors(a, "a"), stack_tensors(b, "b")
+    if not aligned:
+        return call(IouMatrix(kind, _keeps_float64(a, b), backend), a, b)[0]
+    if backend is not None:
+        named_backend(backend)
+    space, (a, b) = gather_boxes(a=a, b=b)
+    if a.shape != b.shape:
         broadcast_shape(a=a.shape, b=b.shape)
-    else:
+    return _by_formula(space, kind, a, b)
+
+
+def _keeps_float64(a: Array, b: Array) -> tuple[bool, bool]:
+    """Whose float64 widens the result: that of the result's own library, as in all arithmetic."""
+    if library_of(a) is library_of(b):
+        return True, True
+    b_leads = is_live(b) and not is_live(a)
+    return not b_leads, b_leads
+
+
+@dataclass(slots=True)
+class IouMatrix(Operation):
+    kind: str
+    keeps_float64: tuple[bool, bool]
+    backend: str | None
+
+    arguments = "a", "b"
+    carries_gradient = True
+
+    def take(self, route: Route, a: Any, b: Any) -> Sequence[Array]:
+        a, b = route.take(a, "a"), route.take(b, "b")
+        return a.reshape(0, 4) if a.shape == (0,) else a, b.reshape(0, 4) if b.shape == (0,) else b
+
+    def check_shapes(self, a: Any, b: Any) -> None:
+        for name, shape in ("a", a.shape), ("b", b.shape):
+            if len(shape) < 2 or shape[-1] not in (4, None):
+                raise ValueError(f"{name} must have shape (..., N, 4), got {tuple(shape)}")
+
+    def results(self, a: Any, b: Any) -> Sequence[Spec]:
+        batch, pairs = _batch_shape(a.shape, b.shape), (a.shape[-2], b.shape[-2])
+        require_indexable(math.prod(batch) * max(pairs), "boxes")
+        from_a, from_b = self.keeps_float64
+        is_float64 = (from_a and a.dtype.char in "dg") or (from_b and b.dtype.char in "dg")
+        return [((*batch, *pairs), FLOAT64 if is_float64 else FLOAT32)]
+
+    def run(self, route: Route, results: Sequence[Array], a: Array, b: Array) -> None:
+        (matrix,) = results
+        shape, dtype = matrix.shape, matrix.dtype
+        a, b = route.to_backend(_flat(a, shape[:-2], dtype, "a"), _flat(b, shape[:-2], dtype, "b"))
+        route.backend.iou(a, b, self.kind, matrix.reshape(-1, *shape[-2:]))
+
+    def traced(self, framework: Framework, a: Array, b: Array) -> Sequence[Array]:
         _batch_shape(tuple(a.shape), tuple(b.shape))
-        a, b = a[..., :, None, :], b[..., None, :, :]
-    formula = _traced_iou if kind == "iou" and library_of(a).is_symbolic(a) else IOU_KINDS[kind]
-    with quietly(a):
-        result = formula(space.xp, coordinates(a), coordinates(b))
-    return space.give(aligned_copy(np.asarray(result)) if type(a) is np.ndarray else result)
+        pairs = zip(self.keeps_float64, (a, b), strict=True)
+        name = "float64" if any(own and framework.is_float64(x) for own, x in pairs) else "float32"
+        a, b = (framework.xp.astype(x, getattr(framework.xp, name)) for x in (a, b))
+        space = Workspace(framework, framework, name)
+        return [_by_formula(space, self.kind, a[..., :, None, :], b[..., None, :, :])]
 
 
-def _traced_iou(xp: Any, a: Box, b: Box) -> Any:
+def _by_formula(space: Workspace, kind: str, a: Array, b: Array) -> Array:
+    is_compiled = kind == "iou" and space.library is not PLAIN and space.library.is_symbolic(a)
+    formula = _unfused_iou if is_compiled else IOU_KINDS[kind]
+    return evaluate(space, formula, [a, b], gives_boxes=False)
+
+
+def _unfused_iou(xp: Any, a: Box, b: Box) -> Any:
     """The kernels' bits, even from XLA, which fuses multiplications into additions."""
-    inter, area_a, area_b = (unfused(xp, x) for x in (intersection(xp, a, b), area(a), area(b)))
-    return share(xp, inter, (area_a + area_b) - inter)
+    return iou_of_areas(xp, *(unfused(xp, x) for x in (intersection(xp, a, b), area(a), area(b))))
 
 
 def _batch_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
-    for name, shape in ("a", a), ("b", b):
-        if len(shape) < 2 or shape[-1] not in (4, None):
-            raise ValueError(f"{name} must have shape (..., N, 4), got {shape}")
     if a[:-2] == b[:-2]:
         return a[:-2]
     return broadcast_shape(**{"a's batch": a[:-2], "b's batch": b[:-2]})
 
 
-def _flat_batch(boxes: Array, batch: tuple[int, ...], dtype: type) -> Array:
+def _flat(boxes: Array, batch: tuple[int, ...], dtype: Any, name: str) -> Array:
     """As (B, N, 4), or as (1, N, 4) if one set of boxes serves the whole batch."""
-    if boxes.shape[:-2] != batch and math.prod(boxes.shape[:-2]) != 1:
-        boxes = get_array_module(boxes).broadcast_to(boxes, (*batch, *boxes.shape[-2:]))
-    return contiguous(boxes, dtype).reshape(-1, *boxes.shape[-2:])
+    shape = boxes.shape
+    if boxes.dtype != dtype and dtype == FLOAT32 and type(boxes) is np.ndarray:
+        require_float32_precision(boxes, name)
+    if shape[:-2] != batch and math.prod(shape[:-2]) != 1:
+        boxes = get_array_module(boxes).broadcast_to(boxes, (*batch, *shape[-2:]))
+    return contiguous(boxes, dtype).reshape(-1, *shape[-2:])

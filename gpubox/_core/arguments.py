@@ -14,10 +14,8 @@ INDEX_LIMIT = 2**31 - 2**20  # Kernels index an axis in int32, and may step a li
 
 
 def require_real(plain: Array, name: str) -> Array:
-    if plain.dtype.kind in "fiub":
+    if plain.dtype.kind in "fiub" or plain.dtype.name == "bfloat16":
         return plain
-    if plain.dtype.name == "bfloat16":
-        return plain.astype(np.float32)
     raise TypeError(f"{name} must hold real numbers, got dtype {plain.dtype}")
 
 
@@ -26,15 +24,12 @@ def require_boxes(shape: tuple[Any, ...], name: str) -> None:
         raise ValueError(f"{name} must have 4 coordinates on its last axis, got shape {shape}")
 
 
-def require_same_rows(losses: tuple[Any, ...], labels: tuple[Any, ...]) -> None:
-    """Check the shapes of mining's arguments. A size of None is unknown."""
-    if losses and losses == labels:
-        return
-    differ = (None not in (a, b) and a != b for a, b in zip(losses, labels, strict=True))
-    if not losses or len(losses) != len(labels) or any(differ):
-        raise ValueError(
-            f"losses and positive_mask must have one shape (..., A), got {losses} and {labels}"
-        )
+def same_shape(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
+    """Whether two shapes can be equal. While tracing, a size of None is unknown."""
+    return a == b or (
+        len(a) == len(b)
+        and all(x is None or y is None or x == y for x, y in zip(a, b, strict=True))
+    )
 
 
 def require_indexable(count: int, what: str) -> None:
@@ -44,21 +39,19 @@ def require_indexable(count: int, what: str) -> None:
 
 def contiguous(plain: Array, dtype: Any) -> Array:
     """`plain` in C order as `dtype`. A value that is too large for a float becomes infinite."""
-    if plain.dtype == dtype and plain.flags.c_contiguous and _is_aligned(plain):
-        return plain
+    if plain.dtype == dtype and (flags := plain.flags).c_contiguous:
+        # CUDA kernels load a box at a time, so a view must start on a box's boundary.
+        is_aligned = flags.aligned if type(plain) is np.ndarray else plain.data.ptr % 16 == 0
+        if is_aligned:
+            return plain
     with np.errstate(all="ignore"):
         return plain.astype(dtype, order="C")
 
 
-def _is_aligned(plain: Array) -> bool:
-    # CUDA kernels load a box at a time, so a view must start on a box's boundary.
-    return plain.flags.aligned if type(plain) is np.ndarray else plain.data.ptr % 16 == 0
-
-
-def rankable(plain: Array) -> Array:
-    """Losses or scores as float32 if that keeps their order, else as float64."""
-    fits = plain.dtype == np.float32 or plain.itemsize < 4
-    return contiguous(plain, np.float32 if fits else np.float64)
+def readable_floats(plain: Array, otherwise: Any) -> Array:
+    """Contiguous half precision or bfloat16 as it is, and anything else as `otherwise`."""
+    is_half = plain.itemsize == 2 and plain.dtype.kind in "fV" and plain.dtype.isnative
+    return contiguous(plain, plain.dtype if is_half else otherwise)
 
 
 def number(value: Any, name: str, low: float = 0.0, high: float = 1.0) -> float:

@@ -1,8 +1,9 @@
-"""The arithmetic of single boxes, written once for every array library.
+"""The arithmetic of single boxes, written once for every library and backend.
 
-A box is a tuple of four coordinates. A coordinate may be an array of any library, or a scalar or
-a vector of lanes inside a Numba kernel; `xp` is the namespace that knows how to work on it.
-Numba compiles these very functions, so they keep to arithmetic, tuples and `xp` calls.
+A box is a tuple of four coordinates. A coordinate may be an array of any library, a vector of lanes
+inside a Numba kernel, or a term of CUDA C; `xp` is the array API namespace that works on it. Numba
+compiles these very functions, and CUDA sources are written from them, so they keep to arithmetic,
+tuples and `xp` calls.
 """
 
 import math
@@ -13,11 +14,9 @@ import numpy as np
 Box = tuple[Any, Any, Any, Any]
 
 COORDINATE_LIMIT = np.float32(1e18)  # Areas and squared distances stay finite in float32.
-UNIT_SIDE_LIMIT = 4  # A box with a longer side cannot be meant as 0..1.
+UNIT_LIMIT = 4  # A longer side, or a corner further out, cannot be meant as 0..1.
+LABEL_LIMIT = 2**31 - 1
 MAX_LOG_SCALE = math.log(62.5)
-
-FORMATS = "xyxy", "yxyx", "xywh", "cxcywh"
-XYXY, YXYX, XYWH, CXCYWH = range(len(FORMATS))
 
 # What `flags` can say of a box.
 NOT_FINITE = 1
@@ -50,18 +49,21 @@ def hull_sides(xp: Any, a: Box, b: Box) -> tuple[Any, Any]:
     )
 
 
-def share(xp: Any, part: Any, whole: Any) -> Any:
+def safe_divide(xp: Any, part: Any, whole: Any) -> Any:
     """`part / whole`, with a finite value and gradient where both are 0."""
     return part / xp.where(whole <= 0.0, 1.0, whole)
 
 
+def iou_of_areas(xp: Any, inter: Any, area_a: Any, area_b: Any) -> Any:
+    return safe_divide(xp, inter, (area_a + area_b) - inter)
+
+
 def iou(xp: Any, a: Box, b: Box) -> Any:
-    inter = intersection(xp, a, b)
-    return share(xp, inter, (area(a) + area(b)) - inter)
+    return iou_of_areas(xp, intersection(xp, a, b), area(a), area(b))
 
 
 def iof(xp: Any, a: Box, b: Box) -> Any:
-    return share(xp, intersection(xp, a, b), area(a))
+    return safe_divide(xp, intersection(xp, a, b), area(a))
 
 
 def giou(xp: Any, a: Box, b: Box) -> Any:
@@ -69,7 +71,7 @@ def giou(xp: Any, a: Box, b: Box) -> Any:
     union = (area(a) + area(b)) - inter
     width, height = hull_sides(xp, a, b)
     hull = width * height
-    return share(xp, inter, union) - share(xp, hull - union, hull)
+    return safe_divide(xp, inter, union) - safe_divide(xp, hull - union, hull)
 
 
 def centre_shift(a: Box, b: Box) -> tuple[Any, Any]:
@@ -80,17 +82,17 @@ def centre_shift(a: Box, b: Box) -> tuple[Any, Any]:
 def diou(xp: Any, a: Box, b: Box) -> Any:
     dx, dy = centre_shift(a, b)
     width, height = hull_sides(xp, a, b)
-    return iou(xp, a, b) - share(xp, dx * dx + dy * dy, width * width + height * height)
+    return iou(xp, a, b) - safe_divide(xp, dx * dx + dy * dy, width * width + height * height)
 
 
 def aspect_angle(xp: Any, box: Box) -> Any:
     width, height = box[2] - box[0], box[3] - box[1]
-    return xp.arctan2(width, xp.where((width == 0.0) & (height == 0.0), 1.0, height))
+    return xp.atan2(width, xp.where((width == 0.0) & (height == 0.0), 1.0, height))
 
 
 def ciou_from_angles(xp: Any, a: Box, b: Box, angle_a: Any, angle_b: Any) -> Any:
     mismatch = (angle_a - angle_b) * (angle_a - angle_b) * (4 / math.pi**2)
-    return diou(xp, a, b) - mismatch * share(xp, mismatch, (1.0 - iou(xp, a, b)) + mismatch)
+    return diou(xp, a, b) - mismatch * safe_divide(xp, mismatch, (1.0 - iou(xp, a, b)) + mismatch)
 
 
 def ciou(xp: Any, a: Box, b: Box) -> Any:
@@ -149,55 +151,6 @@ def clip(xp: Any, box: Box, window: Box) -> Box:
     )
 
 
-def convert(_: Any, box: Box, source: int, target: int) -> Box:
-    a, b, c, d = box
-    if source == YXYX:
-        a, b, c, d = b, a, d, c
-    elif source == XYWH:
-        c, d = a + c, b + d
-    elif source == CXCYWH:
-        a, b, c, d = a - c * 0.5, b - d * 0.5, a + c * 0.5, b + d * 0.5
-
-    if target == YXYX:
-        return b, a, d, c
-    if target == XYWH:
-        return a, b, c - a, d - b
-    if target == CXCYWH:
-        return (a + c) * 0.5, (b + d) * 0.5, c - a, d - b
-    return a, b, c, d
-
-
-def normalize(_: Any, box: Box, height: Any, width: Any) -> Box:
-    return box[0] / width, box[1] / height, box[2] / width, box[3] / height
-
-
-def flip(xp: Any, box: Box, horizontal: Any, vertical: Any) -> Box:
-    x1, y1, x2, y2 = box
-    real = ~is_padding(box)
-    across, down = real & horizontal, real & vertical
-    return (
-        xp.where(across, 1 - x2, x1),
-        xp.where(down, 1 - y2, y1),
-        xp.where(across, 1 - x1, x2),
-        xp.where(down, 1 - y1, y2),
-    )
-
-
-def crop(xp: Any, box: Box, window: Box, min_visible: float) -> Box:
-    inside = clip(xp, box, window)
-    visible = share(xp, area(inside), area(box))
-    left, top, right, bottom = window
-    moved = inside[0] - left, inside[1] - top, inside[2] - left, inside[3] - top
-    kept = (visible > 0) & (visible >= min_visible)
-    cropped = choose(
-        xp, kept, normalize(xp, moved, bottom - top, right - left), (0.0, 0.0, 0.0, 0.0)
-    )
-    # Turned into padding, a box that is malformed or in pixels would be lost without a word.
-    width, height = box[2] - box[0], box[3] - box[1]
-    sound = (width >= 0) & (width <= UNIT_SIDE_LIMIT) & (height >= 0) & (height <= UNIT_SIDE_LIMIT)
-    return choose(xp, sound, cropped, box)
-
-
 def is_finite(box: Box) -> Any:
     return (
         (abs(box[0]) <= COORDINATE_LIMIT)
@@ -213,7 +166,7 @@ def is_real(box: Box) -> Any:
 
 def takes_part(box: Box, label: Any) -> Any:
     """Whether assignment sees this row. Every other row is padding to it."""
-    return is_real(box) & (label >= 1)
+    return is_real(box) & (label >= 1) & (label <= LABEL_LIMIT)
 
 
 def flags(box: Box, label: Any) -> Any:
@@ -226,15 +179,35 @@ def flags(box: Box, label: Any) -> Any:
         * (
             REAL
             | BAD_LABEL * (label < 1)
-            | OVER_FOUR * ((x2 - x1 > UNIT_SIDE_LIMIT) | (y2 - y1 > UNIT_SIDE_LIMIT))
+            | OVER_FOUR * ((x2 - x1 > UNIT_LIMIT) | (y2 - y1 > UNIT_LIMIT))
             | OUTSIDE_UNIT * ((x1 < -0.5) | (y1 < -0.5) | (x2 > 1.5) | (y2 > 1.5))
         )
     )
 
 
-def wins(overlap: Any, row: Any, held: Any, holder: Any) -> Any:
-    """Whether a box takes an anchor from its holder under the bipartite rule."""
-    return (overlap > held) | ((overlap == held) & (row < holder))
+def is_centred_within(anchor: Box, height: Any, width: Any) -> Any:
+    """Whether an anchor lies in an image's valid part. On the edge, give or take rounding, no."""
+    edge = 2 - 2**-17
+    return (anchor[0] + anchor[2] < width * edge) & (anchor[1] + anchor[3] < height * edge)
+
+
+def is_mostly_inside(xp: Any, anchor: Box, region: Box) -> Any:
+    return iof(xp, anchor, region) > 0.5
+
+
+def rank_key(xp: Any, bits: Any, infinity: Any, greatest: Any) -> Any:
+    """From a float's bits, an integer that orders as it ranks: NaN on top, -0.0 level with 0.0.
+
+    `infinity` is the bits of that number, and `greatest` the greatest integer of their size. No
+    key is the least integer.
+    """
+    magnitude = bits & greatest
+    return xp.where(magnitude > infinity, greatest, xp.where(bits < 0, 0 - magnitude, magnitude))
+
+
+def unfused(xp: Any, product: Any) -> Any:
+    """`product`, hidden from a compiler that would fuse it into a sum and skip its rounding."""
+    return xp.where(product == product, product, math.nan)
 
 
 def negative_quota(positives: int, negatives: int, ratio: float, at_least: int) -> int:

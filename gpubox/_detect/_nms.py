@@ -1,15 +1,20 @@
 """Non-maximum suppression."""
 
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from .._arrays import Array, aligned_empty, get_array_module, no_compilers
-from .._core.arguments import contiguous, iou_above, rankable, require_indexable
-from .._core.ranking import falling_order
+from .._arrays import Array, gpu, no_autograph
+from .._core.arguments import contiguous, iou_above, number, require_indexable
+from .._core.ranking import rankable
+from .._core.units import require_float32_precision
+from .._dispatch.call import call
 from .._dispatch.faults import check_boxes
+from .._dispatch.operation import FLOAT32, INT64, Operation, Spec
 from .._dispatch.route import Route
 
 
-@no_compilers
+@no_autograph
 def nms(
     boxes: Array,
     scores: Array,
@@ -26,47 +31,49 @@ def nms(
     >>> gpubox.nms([[0, 0, 10, 10], [1, 0, 11, 10], [20, 0, 30, 10]], [0.8, 0.9, 0.3], 0.5)
     array([1, 2])
     """
-    threshold = iou_above(iou_threshold)
-    route = Route(boxes, backend)
-    with route.scope():
-        boxes, scores = route.take(boxes, "boxes"), route.take(scores, "scores")
-        labels = None if labels is None else route.take(labels, "labels")
-        _check_shapes(boxes, scores=scores, labels=labels)
-        if not len(boxes):
-            return route.give_empty((0,), np.int64)
-        boxes = contiguous(boxes, np.float32)
-        ones = np.ones((1, len(boxes)), np.int32)
-        check_boxes(route.host_backend, route.to_host(boxes[None])[0], ones, "boxes")
-
-        boxes, scores = route.to_site(boxes, rankable(scores))
-        order = falling_order(scores)
-        xp = get_array_module(order)
-        if labels is None:
-            keep = route.backend.nms(boxes.take(order, 0), xp.array([0, len(order)]), threshold)
-        else:
-            by_class, starts = _group(route.to_site(contiguous(labels, labels.dtype))[0][order])
-            keep = xp.empty(len(order), bool)
-            keep[by_class] = route.backend.nms(boxes.take(order[by_class], 0), starts, threshold)
-        out = aligned_empty((int(np.count_nonzero(keep)),), np.int64) if xp is np else None
-        return route.give(order.compress(keep, out=out))
+    threshold = number(iou_threshold, "iou_threshold")
+    return call(Suppression(threshold, backend), boxes, scores, labels)[0]
 
 
-def _check_shapes(boxes: Array, **per_box: Array) -> None:
-    if boxes.shape != (0,) and (boxes.ndim != 2 or boxes.shape[1] != 4):
-        raise ValueError(f"boxes must have shape (N, 4), got {boxes.shape}")
-    require_indexable(len(boxes), "boxes")
-    for name, values in per_box.items():
-        if values is not None and values.shape != (len(boxes),):
-            raise ValueError(
-                f"{name} must have shape {(len(boxes),)}, one for each box, got {values.shape}"
-            )
+@dataclass(slots=True)
+class Suppression(Operation):
+    iou_threshold: float
+    backend: str | None
+
+    arguments = "boxes", "scores", "labels"
+    optional = ("labels",)
+    has_varying_length = True
+
+    def check_shapes(self, boxes: Any, scores: Any, labels: Any) -> None:
+        if boxes.shape != (0,) and boxes.shape[1:] != (4,):
+            raise ValueError(f"boxes must have shape (N, 4), got {boxes.shape}")
+        shape = boxes.shape[:1]
+        require_indexable(shape[0], "boxes")
+        for name, values in ("scores", scores), ("labels", labels):
+            if values is not None and values.shape != shape:
+                raise ValueError(
+                    f"{name} must have shape {shape}, one for each box, got {values.shape}"
+                )
+
+    def results(self, boxes: Any, scores: Any, labels: Any) -> Sequence[Spec]:
+        return [(boxes.shape[:1], INT64)]
+
+    def run(
+        self, route: Route, results: Sequence[Array], boxes: Array, scores: Array, labels: Array
+    ) -> int:
+        given = contiguous(boxes, boxes.dtype)
+        stays_on_gpu = route.input_device is not None and route.backend_device is not None
+        if not stays_on_gpu:
+            _check(route, *route.to_host(given))
+        labels = None if labels is None else contiguous(labels, labels.dtype)
+        arrays = route.to_backend(contiguous(given, FLOAT32), rankable(scores), labels)
+        count = route.backend.nms(*arrays, iou_above(self.iou_threshold), results[0])
+        if stays_on_gpu:  # One wait serves both the count and the checks.
+            given, count = route.to_host(given, count)
+            _check(route, given)
+        return count if isinstance(count, int) else int(gpu.move(count, None))
 
 
-def _group(labels: Array) -> tuple[Array, Array]:
-    """The stable order that brings equal labels together, and the bounds of their runs in it."""
-    xp = get_array_module(labels)
-    order = xp.argsort(labels, kind="stable")
-    grouped = labels[order]
-    is_bound = xp.ones(len(labels) + 1, bool)
-    is_bound[1:-1] = grouped[1:] != grouped[:-1]
-    return order, xp.flatnonzero(is_bound)
+def _check(route: Route, boxes: Array) -> None:
+    require_float32_precision(boxes, "boxes")
+    check_boxes(route.host_backend, contiguous(boxes, FLOAT32)[None], None, "boxes")

@@ -1,12 +1,18 @@
-"""One image, a padded batch or a ragged list, as the padded batch that backends take."""
+"""The true boxes of any assigner: one image, a padded batch or a list, as a checked `Batch`."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, get_array_module, gpu, library_of, to_plain
-from .._core.arguments import contiguous, require_indexable
+from .._arrays import Array, get_array_module, library_of, to_plain
+from .._backends import named_backend
+from .._backends.protocol import Batch
+from .._core.arguments import contiguous, require_indexable, same_shape
+from .._core.formulas import LABEL_LIMIT
+from .._core.units import Units, require_float32_precision
+from .faults import check_boxes
+from .operation import FLOAT32, INT32, INT64
 from .route import Route
 
 
@@ -21,70 +27,155 @@ def is_ragged(boxes: Any) -> bool:
     return len(shape) > 1 or shape == (0,)
 
 
-def gather_boxes(route: Route, boxes: Any, name: str) -> tuple[Array, list[int] | None]:
-    """Float32 (G, 4) or (B, G, 4) boxes, and each image's count if they came as a list."""
+def take_batch(
+    route: Route, boxes: Any, labels: Any, regions: Any = None, sizes: Any = None
+) -> tuple[Array, Array, Array, Array]:
+    """The arguments as arrays in their own dtypes, with lists padded. None stays None."""
+    boxes, counts = take_boxes(route, boxes, "boxes")
+    return (
+        boxes,
+        None if labels is None else _take_labels(route, labels, counts),
+        None if regions is None else take_boxes(route, regions, "ignore_regions")[0],
+        None if sizes is None else route.take(sizes, "valid_size"),
+    )
+
+
+def take_boxes(route: Route, boxes: Any, name: str) -> tuple[Array, list[int] | None]:
+    """Boxes as one array, and each image's count if they came as a list."""
     boxes = library_of(boxes).as_list(boxes)
-    if not is_ragged(boxes):
-        return contiguous(_take_boxes(route, boxes, name), np.float32), None
-    images = [_take_boxes(route, item, f"{name}[{i}]") for i, item in enumerate(boxes)]
-    for index, image in enumerate(images):
-        if image.ndim != 2:
-            raise ValueError(f"{name}[{index}] must have shape (G, 4), got {image.shape}")
+    if not isinstance(boxes, list | tuple) or not is_ragged(boxes):
+        array = route.take(boxes, name)
+        return array.reshape(0, 4) if array.shape == (0,) else array, None
+    images = []
+    for index, item in enumerate(boxes):
+        image = route.take(item, f"{name}[{index}]")
+        shape = image.shape
+        if shape[1:] != (4,) and shape != (0,):
+            raise ValueError(f"{name}[{index}] must have shape (G, 4), got {shape}")
+        images.append(image if len(shape) == 2 else image.reshape(0, 4))
     counts = [len(image) for image in images]
-    return contiguous(_pad(route, images, counts), np.float32), counts
+    return _pad(images, counts, name), counts
 
 
-def _take_boxes(route: Route, boxes: Any, name: str) -> Array:
-    array = route.take(boxes, name)
-    if array.shape == (0,):
-        return array.reshape(0, 4)
-    if array.ndim not in (2, 3) or array.shape[-1] != 4:
+def _take_labels(route: Route, labels: Any, counts: list[int] | None) -> Array:
+    labels = library_of(labels).as_list(labels)
+    if counts is None or not isinstance(labels, list | tuple):
+        return _take_integers(route, labels, "labels")
+    if len(labels) != len(counts):
+        raise ValueError(f"boxes has {len(counts)} images, but labels has {len(labels)}")
+    images = [_take_integers(route, item, f"labels[{i}]") for i, item in enumerate(labels)]
+    for index, (image, count) in enumerate(zip(images, counts, strict=True)):
+        if image.shape != (count,):
+            raise ValueError(f"labels[{index}] must have shape {(count,)}, got {image.shape}")
+    return _pad(images, counts, "labels")
+
+
+def _take_integers(route: Route, labels: Any, name: str) -> Array:
+    try:
+        return route.take(labels, name)
+    except TypeError:
+        # Integers beyond 64 bits make an array of objects. They are bad labels like any other.
+        objects = np.asarray(labels) if isinstance(labels, list | tuple | np.ndarray) else None
+        if objects is None or not all(isinstance(label, int | float) for label in objects.flat):
+            raise
+        return route.take(objects.clip(0, LABEL_LIMIT + 1).astype(np.float64), name)
+
+
+def _pad(images: Sequence[Array], counts: list[int], name: str) -> Array:
+    width = max(counts)
+    require_indexable(len(counts) * width, name)
+    if type(images[0]) is not np.ndarray:
+        return named_backend("cuda").pad(images, width)
+    rows = np.concatenate(images)
+    padded = np.zeros((len(counts), width, *rows.shape[1:]), rows.dtype)
+    padded[np.arange(width) < np.array(counts)[:, None]] = rows
+    return padded
+
+
+def check_batch_shapes(boxes: Any, labels: Any, regions: Any = None, sizes: Any = None) -> None:
+    shape = boxes.shape
+    require_box_batch(shape, "boxes")
+    if labels is not None and labels.shape != shape[:-1]:
+        raise ValueError(
+            f"labels must have shape {shape[:-1]}, one for each box, got {labels.shape}"
+        )
+    if regions is not None:
+        require_box_batch(regions.shape, "ignore_regions")
+        if regions.shape[:-2] != shape[:-2]:
+            wanted = "(R, 4)" if len(shape) == 2 else f"({shape[0]}, R, 4)"
+            raise ValueError(
+                f"ignore_regions must have shape {wanted}, like boxes, got {regions.shape}"
+            )
+    if sizes is not None and not same_shape(sizes.shape, (*shape[:-2], 2)):
+        raise ValueError(
+            f"valid_size must have shape {(*shape[:-2], 2)}, a height and a width for each image, "
+            f"got {sizes.shape}"
+        )
+
+
+def require_box_batch(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) not in (2, 3) or shape[-1] != 4:
         raise ValueError(
             f"{name} must have shape (G, 4) or (B, G, 4), or be a list of (G, 4) arrays, "
-            f"got {array.shape}"
+            f"got {shape}"
         )
-    require_indexable(max(array.size // 4, len(array)), name)
-    return array
+    require_indexable(shape[0], name)
+    if len(shape) == 3:
+        require_indexable(shape[0] * shape[1], name)
 
 
-def gather_labels(route: Route, labels: Any, boxes: Array, counts: list[int] | None) -> Array:
-    """An int32 label for each row of `boxes`. One that int32 cannot hold becomes 0."""
+def as_batch(boxes: Array, labels: Array, regions: Array = None, sizes: Array = None) -> Batch:
+    """What `take_batch` gave, with a B axis and in the dtypes that backends take."""
+    if boxes.ndim == 2:
+        boxes, labels, regions, sizes = (
+            None if array is None else array[None] for array in (boxes, labels, regions, sizes)
+        )
     if labels is None:
-        return get_array_module(boxes).ones(boxes.shape[:-1], np.int32)
-    labels = library_of(labels).as_list(labels)
-    if counts is not None and isinstance(labels, list | tuple):
-        images = [route.take(item, f"labels[{i}]") for i, item in enumerate(labels)]
-        if len(images) != len(counts):
-            raise ValueError(f"boxes has {len(counts)} images, but labels has {len(images)}")
-        for index, (image, count) in enumerate(zip(images, counts, strict=True)):
-            if image.shape != (count,):
-                raise ValueError(f"labels[{index}] must have shape {(count,)}, got {image.shape}")
-        given = _pad(route, images, counts)
-    else:
-        given = route.take(labels, "labels")
-        if given.shape != boxes.shape[:-1]:
-            raise ValueError(
-                f"labels must have shape {boxes.shape[:-1]}, one for each box, got {given.shape}"
-            )
-    narrow = contiguous(given, np.int32)
-    if given.dtype != np.int32:
-        narrow *= narrow == given
+        labels = get_array_module(boxes).ones(boxes.shape[:2], INT32)
+    return Batch(
+        contiguous(boxes, FLOAT32),
+        _as_labels(labels),
+        None if regions is None else contiguous(regions, FLOAT32),
+        None if sizes is None else contiguous(sizes, FLOAT32),
+    )
+
+
+def _as_labels(labels: Array) -> Array:
+    """int32, with 0 for a label that it cannot hold. On a GPU, int64 is read where it lies."""
+    dtype = labels.dtype
+    if dtype == INT32 or (dtype == INT64 and type(labels) is not np.ndarray):
+        return contiguous(labels, dtype)
+    narrow = contiguous(labels, INT32)
+    narrow *= narrow == labels
     return narrow
 
 
-def gather_regions(route: Route, regions: Any, boxes: Array) -> Array:
-    """Ignore regions for the same images as `boxes`."""
-    array, _ = gather_boxes(route, regions, "ignore_regions")
-    if array.shape[:-2] != boxes.shape[:-2]:
-        wanted = "(R, 4)" if boxes.ndim == 2 else f"({len(boxes)}, R, 4)"
-        raise ValueError(f"ignore_regions must have shape {wanted}, like boxes, got {array.shape}")
-    return array
+def checked_batch(route: Route, units: Units, *arrays: Array) -> Batch:
+    """`as_batch` on the host, or an error for the first fault. It waits once for a GPU."""
+    if route.input_device is not None:
+        arrays = tuple(route.to_host(*(x if x is None else contiguous(x, x.dtype) for x in arrays)))
+    batch, host = as_batch(*arrays), route.host_backend
+    _check(host, arrays[0], batch.boxes, batch.labels, "boxes", units)
+    if batch.regions is not None:
+        _check(host, arrays[2], batch.regions, None, "ignore_regions", units)
+    if batch.sizes is not None:
+        if not ((batch.sizes > 0) & (batch.sizes < np.inf)).all():
+            raise ValueError(f"valid_size must be finite and above 0, got {batch.sizes.tolist()}")
+        units.require_size(batch.sizes.max(), "valid_size")
+    return batch
 
 
-def _pad(route: Route, images: Sequence[Array], counts: list[int]) -> Array:
-    xp = get_array_module(images[0])
-    rows, width = xp.concatenate(images), max(counts)
-    padded = xp.zeros((len(counts) * width, *rows.shape[1:]), rows.dtype)
-    places = np.flatnonzero(np.arange(width) < np.array(counts)[:, None])
-    padded[gpu.move(places, route.source)] = rows
-    return padded.reshape(len(counts), width, *rows.shape[1:])
+def _check(host: Any, given: Array, boxes: Array, labels: Array, name: str, units: Units) -> None:
+    if given.dtype != FLOAT32:
+        require_float32_precision(given.reshape(boxes.shape), name)
+    check_boxes(host, boxes, labels, name, units)
+
+
+def backend_batch(route: Route, checked: Batch | None, *arrays: Array) -> Batch:
+    """The batch on the backend's device. `checked` is its copy on the host, if there is one."""
+    if checked and route.backend_device is None:
+        return checked
+    if route.input_device == route.backend_device:
+        return as_batch(*arrays)
+    moved = route.to_backend(*(checked or as_batch(*arrays)))
+    return as_batch(*moved)

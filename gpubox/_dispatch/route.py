@@ -1,96 +1,131 @@
 """Where one call runs: from the caller's arrays to a backend, and back."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal
+from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import Array, gpu, leading_array, library_of, to_plain
+from .._arrays import PLAIN, Array, aligned_empty, gpu, leading_array, library_of, to_plain
 from .._backends import fastest_host_backend, named_backend
 from .._backends.protocol import Backend, HostBackend
 from .._core.arguments import require_real
 
-Device = int | Literal["cpu", "cuda"]
-
-_NO_SCOPE = nullcontext()
-
 
 class Route:
-    """The data argument's library and device decide, unless the caller names a backend or device.
+    """The leading array's library and device decide, unless the caller names a backend or device.
 
-    Arguments are gathered where the data is (`source`), moved to where the backend runs (`site`),
-    and results are left at `destination`. Each is a GPU's index, or None for the host.
+    Arguments are gathered on `input_device`, worked on on `backend_device`, and results are left on
+    `result_device`. Each is a GPU's index, or None for the host. While the route is open, GPU work
+    runs on the caller's stream.
     """
 
-    __slots__ = ("backend", "destination", "library", "site", "source")
+    __slots__ = ("_scope", "backend", "backend_device", "input_device", "library", "result_device")
 
-    def __init__(self, data: Array, backend: str | None, device: Device | None = None) -> None:
-        data = leading_array(data)
-        self.library = library_of(data)
-        self.source = self.destination = self.library.device(data)
-        if device is not None:
-            self.destination = None if device == "cpu" else self._pick_gpu(device)
-        if backend is None and self.destination is not None:
-            backend = "cuda"
-        self.backend: Backend = (
-            fastest_host_backend() if backend is None else named_backend(backend)
-        )
-        self.site = self._pick_gpu(self.destination) if backend == "cuda" else None
-        if self.source is not None and self.site is not None:
-            self.source = self.site  # CuPy works on one GPU at a time.
+    backend: Backend
+    input_device: int | None
+    backend_device: int | None
+    result_device: int | None
 
-    def _pick_gpu(self, wish: Device | None) -> int:
-        if isinstance(wish, int):
-            return wish
-        return gpu.current_device() if self.source is None else self.source
+    def __init__(self, data: Array, backend: str | None, device: str | None = None) -> None:
+        if type(data) is np.ndarray:
+            self.library, here = PLAIN, None
+        else:
+            data = leading_array(data)
+            self.library = library_of(data)
+            here = self.library.device(data)
+        self.input_device = here
+        self.result_device = there = here if device is None else _device_index(device, here)
+        self.backend_device = self._scope = None
+
+        if backend == "cuda" or (backend is None and there is not None):
+            self.backend = named_backend("cuda")
+            self.backend_device = index = _device_index("cuda", here) if there is None else there
+            if here is not None:
+                self.input_device = index  # CuPy works on one GPU at a time.
+            # If neither end is on it, the caller's library need not even know this GPU.
+            self._scope = (PLAIN if here is None and there is None else self.library).scope(index)
+        else:
+            self.backend = fastest_host_backend() if backend is None else named_backend(backend)
+            if here is not None:
+                self._scope = self.library.scope(here)
+
+    def __enter__(self) -> Self:
+        if self._scope:
+            self._scope.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self._scope:
+            self._scope.__exit__(*error)
 
     @property
     def host_backend(self) -> HostBackend:
         """The backend that gathers facts for the input checks."""
-        host: Any = self.backend if self.site is None else fastest_host_backend()
+        host: Any = self.backend if self.backend_device is None else fastest_host_backend()
         return host
 
-    def scope(self) -> AbstractContextManager[Any]:
-        """Open this around the call, so that GPU work runs on the caller's stream."""
-        device = self.source if self.site is None else self.site
-        if device is None:
-            return _NO_SCOPE
-        if self.source is None and self.destination is None:
-            return gpu.use_device(device)  # The caller's library need not even know this GPU.
-        return self.library.scope(device)
-
     def take(self, x: Array, name: str) -> Array:
-        """An argument of any library as a plain array of real numbers, where the data is."""
-        if type(x) is not np.ndarray or self.source is not None:
-            x = gpu.move(require_real(to_plain(x, name), name), self.source)
-        return require_real(x, name)
+        """An argument of any library as a plain array of real numbers, on the input device."""
+        device = self.input_device
+        if type(x) is np.ndarray:
+            is_there = device is None
+        else:
+            if self._scope:
+                self._order_with(x)
+            if not gpu.is_cupy(x):
+                x = to_plain(x, name)
+            is_there = device == (None if type(x) is np.ndarray else x.data.device_id)
+        if x.dtype.kind not in "fi":
+            require_real(x, name)
+        return x if is_there else gpu.move(x, device)
+
+    def _order_with(self, x: Array) -> None:
+        """Another library may still be writing `x`, on a stream of its own."""
+        scope: Any = self._scope
+        library = library_of(x)
+        if library is not self.library or isinstance(x, list | tuple):
+            library = library_of(x := leading_array(x))
+            if library.device(x) == scope.device and (stream := library.stream(scope)):
+                scope.order_with(stream)
 
     def to_host(self, *arrays: Array) -> Sequence[Array]:
-        return arrays if self.source is None else gpu.move_together(arrays, None)
+        """Contiguous arrays of the input device, in one wait."""
+        return arrays if self.input_device is None else gpu.move_together(arrays, None)
 
-    def to_site(self, *arrays: Array) -> Sequence[Array]:
-        return arrays if self.source == self.site else gpu.move_together(arrays, self.site)
+    def to_backend(self, *arrays: Array) -> Sequence[Array]:
+        """Contiguous arrays of the input device, in one copy."""
+        if self.input_device == self.backend_device:
+            return arrays
+        return gpu.move_together(arrays, self.backend_device)
 
-    def give(self, result: Array) -> Array:
-        """A backend's result as the caller gets it."""
-        if self.site != self.destination:
-            result = gpu.move(result, self.destination)
-        return self.library.wrap(result)
+    def allocate(self, specs: Sequence[tuple[tuple[int, ...], Any]]) -> list[Array]:
+        """Room for results, on the backend's device."""
+        if self._scope and self.backend_device is not None:
+            return self._scope.allocate(specs)
+        return [aligned_empty(shape, dtype) for shape, dtype in specs]
 
-    def give_empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        """A result without elements, for which no backend is called."""
-        return self.library.wrap(gpu.move(np.empty(shape, dtype), self.destination))
+    def hand_back(self, results: Sequence[Array], rows: int | None = None) -> Sequence[Array]:
+        """The last results allocated, or their first `rows`, as the caller gets them."""
+        stay = self.backend_device == self.result_device
+        owned = self._scope.owned_results if stay and self._scope else None
+        results = owned or results
+        if rows is not None:
+            results = [part[:rows] for part in results]
+        if not stay:
+            results = [gpu.move(part, self.result_device) for part in results]
+        return results if owned or self.library is PLAIN else list(map(self.library.wrap, results))
 
 
-def parse_device(device: object) -> Device | None:
+def check_device(device: object) -> str | None:
     if device is None:
         return None
     name = str(device)
-    if name == "cpu":
-        return "cpu"
+    if name not in ("cpu", "cuda") and not (name.startswith("cuda:") and name[5:].isdecimal()):
+        raise ValueError(f"device must be None, 'cpu', 'cuda' or like 'cuda:1', got {device!r}")
+    return name
+
+
+def _device_index(name: str, data_device: int | None) -> Any:
     if name == "cuda":
-        return "cuda"
-    if name.startswith("cuda:") and name[5:].isdecimal():
-        return int(name[5:])
-    raise ValueError(f"device must be None, 'cpu', 'cuda' or like 'cuda:1', got {device!r}")
+        return gpu.current_device() if data_device is None else data_device
+    return None if name == "cpu" else int(name[5:])

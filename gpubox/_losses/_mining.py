@@ -1,24 +1,29 @@
 """Hard negative mining."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, library_of, no_compilers
-from .._backends import named_backend
+from .._arrays import Array, Framework, no_autograph
 from .._core.arguments import (
     contiguous,
     number,
-    rankable,
+    readable_floats,
     require_indexable,
-    require_same_rows,
+    same_shape,
     whole_number,
 )
-from .._dispatch import symbolic as _symbolic
+from .._core.ranking import ranking_dtype
+from .._dispatch.call import call
+from .._dispatch.operation import BOOL, INT32, INT64, Operation, Spec
 from .._dispatch.route import Route
+from ._traced_mining import traced_mining
 
 
-@no_compilers
+@no_autograph
 def hard_negative_mining(
     losses: Array,
     positive_mask: Array,
@@ -43,34 +48,56 @@ def hard_negative_mining(
     """
     ratio = number(num_negatives_per_positive, "num_negatives_per_positive", 0, math.inf)
     at_least = whole_number(min_negatives, "min_negatives", 0)
-    if library_of(losses).is_symbolic(losses) or library_of(positive_mask).is_symbolic(
-        positive_mask
-    ):
-        if backend is not None:
-            named_backend(backend)
-        return _symbolic.mine(losses, positive_mask, ratio, at_least)
+    return call(Mining(ratio, at_least, backend), losses, positive_mask)[0]
 
-    route = Route(losses, backend)
-    with route.scope():
-        losses, labels = route.take(losses, "losses"), route.take(positive_mask, "positive_mask")
-        shape = losses.shape
-        require_same_rows(shape, labels.shape)
-        if not losses.size:
-            return route.give_empty(shape, bool)
-        length = shape[-1]
-        require_indexable(length, "losses in a row")
-        losses, labels = route.to_site(
-            rankable(losses).reshape(-1, length), _signed(labels).reshape(-1, length)
-        )
-        keep = route.backend.mine(losses, labels, ratio, min(at_least, length))
-        return route.give(keep.reshape(shape))
+
+@dataclass(slots=True)
+class Mining(Operation):
+    ratio: float
+    at_least: int
+    backend: str | None
+
+    arguments = "losses", "positive_mask"
+
+    def take(self, route: Route, losses: Any, labels: Any) -> Sequence[Array]:
+        return route.take(losses, "losses"), route.take(labels, "positive_mask")
+
+    def check_shapes(self, losses: Any, labels: Any) -> None:
+        shape = tuple(losses.shape)
+        if not shape or not same_shape(shape, tuple(labels.shape)):
+            raise ValueError(
+                "losses and positive_mask must have one shape (..., A), "
+                f"got {shape} and {tuple(labels.shape)}"
+            )
+        if shape[-1] == 1 and len(shape) > 1 and shape[-2] != 1:
+            raise ValueError(
+                f"losses of shape {shape} have one anchor in each row, so no negative could be "
+                "mined. Anchors go along the last axis: drop the axis of size 1"
+            )
+        require_indexable(shape[-1] or 0, "losses in a row")
+
+    def results(self, losses: Any, labels: Any) -> Sequence[Spec]:
+        return [(losses.shape, BOOL)]
+
+    def run(self, route: Route, results: Sequence[Array], losses: Array, labels: Array) -> None:
+        (keep,), length = results, losses.shape[-1]
+        losses, labels = readable_floats(losses, ranking_dtype(losses.dtype)), _signed(labels)
+        if keep.ndim != 2:
+            losses, labels = losses.reshape(-1, length), labels.reshape(-1, length)
+            keep = keep.reshape(-1, length)
+        losses, labels = route.to_backend(losses, labels)
+        route.backend.mine(losses, labels, self.ratio, min(self.at_least, length), keep)
+
+    def traced(self, framework: Framework, losses: Array, labels: Array) -> Sequence[Array]:
+        settings = {"ratio": self.ratio, "at_least": self.at_least}
+        return [framework.stage(traced_mining, losses, labels, **settings)]
 
 
 def _signed(labels: Array) -> Array:
     """A mask or labels as integers of the same sign, in a dtype that backends take."""
-    if labels.dtype == np.int32 or labels.dtype == np.int64:
+    if labels.dtype == INT32 or labels.dtype == INT64:
         return contiguous(labels, labels.dtype)
-    if labels.dtype == np.bool_:
-        return contiguous(labels, np.bool_).view(np.int8)
+    if labels.dtype == BOOL:
+        return contiguous(labels, BOOL).view(np.int8)
     positive, ignored = labels > 0, ~(labels >= 0)
     return contiguous(positive.view(np.int8) - ignored.view(np.int8), np.int8)

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import Assigner, anchors, normalize_bboxes
 from .._assign import FORCES
-from .._dispatch.faults import PIXELS_FROM
+from .._core.units import PIXELS_FROM
 from ..voc import Dataset
 from ..voc._classes import ClassMap, distinct
 from ..voc._load import DIFFICULT_MODES, build_dataset

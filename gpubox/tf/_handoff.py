@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays import Array, library_of, no_autograph, to_plain
 from .._arrays._tensorflow import LIBRARY as TENSORFLOW
 from .._core.results import Detections, Targets
-from .._dispatch.elementwise import is_live
+from .._dispatch.operands import is_live
 
 
 @no_autograph

@@ -9,7 +9,7 @@ import tensorflow as tf
 from .._arrays import Array, no_autograph
 from .._core.arguments import number, whole_number
 from .._core.results import Targets
-from .._losses._mining import hard_negative_mining
+from .._losses import hard_negative_mining
 from ._handoff import to_tf
 
 

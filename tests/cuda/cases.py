@@ -66,7 +66,7 @@ def tied_detection(backend, dtype="f4", iou_threshold=0.45, top_k=1100, max_dete
     offsets = rng.normal(0, 0.1, (1, 1300, 4)).astype("f4")
     scores = rng.random((1, 1300, 3)).round(2).astype(dtype)
     return assign.detect(
-        offsets, scores, iou_threshold=iou_threshold, top_k=top_k, max_detections=max_detections
+        offsets, scores, background=True, iou_threshold=iou_threshold, top_k=top_k, max_detections=max_detections
     )
 
 

@@ -1,13 +1,14 @@
-"""Assignment: a memset and two launches, in no memory but the outputs."""
+"""Assignment: a memset and two launches, in no memory but the results."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ..._arrays import Array
-from ..protocol import Force, MatchRule
+from ..protocol import Batch, MatchRule
 from ._plan import Plan
-from ._runtime import WARP, by_value, ceil_div, cupy, filled, kernel
+from ._runtime import WARP, empty, fill, kernel
 
 _THREADS = 256
 _BUSY_WARPS = 1 << 14  # About what it takes to keep a large GPU busy.
@@ -15,37 +16,47 @@ _TARGET_BLOCKS = 1 << 13  # Beyond this, a block takes several images with the s
 
 
 def assign(
-    plan: Plan, rule: MatchRule, boxes: Array, labels: Array, regions: Array = None
-) -> tuple[Array, Array, Array]:
-    images, rows = labels.shape
-    anchors, tiles, groups = plan
-    count, settings = len(anchors), _pack(rule)
+    plan: Plan,
+    rule: MatchRule,
+    variances: tuple[float, ...],
+    batch: Batch,
+    targets: Sequence[Array],
+) -> None:
+    (boxes, labels, regions, sizes), (out_labels, offsets, matches) = batch, targets
+    anchors, slots, anchor_of, tiles, groups = plan
+    positive_from, ignore_from, force, steps = rule
+    (images, rows), count = labels.shape, len(anchors)
+    region_rows = 0 if regions is None else regions.shape[1]
+    claim_anchors, write_targets = _kernels(labels.dtype, _THREADS)
 
-    matches = filled((images, count), np.int32, 0xFF)  # All -1: no anchor is claimed.
-    if rows and rule.force != Force.NONE:
-        kernel("claim.cu", "claim_anchors", _THREADS)(
-            (images * rows,),
-            (_threads_per_box(images * rows),),
-            (anchors, tiles, groups, count, settings, boxes, labels, rows, matches),
+    fill(matches, 0xFF)  # All -1: no box has come near.
+    if seekers := images * (rows + region_rows):
+        # The offsets are not written before the second launch.
+        best_ious = offsets if rows <= 4 * count else empty((images, rows), np.float32)
+        # One warp searches with the least work, but several finish sooner on a GPU with room.
+        threads = min(WARP * max(_BUSY_WARPS // seekers, 1), _THREADS)
+        claim_anchors(
+            (seekers,),
+            (threads,),
+            (
+                *(anchors, slots, anchor_of, tiles, groups, count, len(tiles)),
+                *(ignore_from, force, *steps, boxes, labels, rows, regions, region_rows, sizes),
+                *(best_ious, matches),
+            ),
         )
-
-    out_labels = cupy.empty((images, count), np.int32)
-    offsets = cupy.empty((images, count, 4), np.float32)
-    blocks = ceil_div(count, _THREADS)
-    batch = boxes, labels, images, rows, regions, 0 if regions is None else regions.shape[1]
-    kernel("targets.cu", "write_targets", _THREADS)(
-        (blocks, min(images, ceil_div(_TARGET_BLOCKS, blocks))),
+    blocks = -(-count // _THREADS)
+    write_targets(
+        (blocks, min(images, -(-_TARGET_BLOCKS // blocks))),
         (_THREADS,),
-        (anchors, tiles, count, settings, *batch, out_labels, offsets, matches),
+        (
+            *(anchors, count, positive_from, ignore_from, force, *variances),
+            *(boxes, labels, images, rows, sizes, out_labels, offsets, matches),
+        ),
     )
-    return out_labels, offsets, matches
 
 
-def _threads_per_box(boxes: int) -> int:
-    """One warp searches with the least work, but several finish sooner on a GPU with room."""
-    return min(WARP * max(_BUSY_WARPS // boxes, 1), _THREADS)
-
-
-@lru_cache(maxsize=32)
-def _pack(rule: MatchRule) -> Array:
-    return by_value("4f2fi", *rule.variances, rule.positive_from, rule.ignore_from, rule.force)
+def _kernels(label_dtype: Any, threads: int) -> tuple[Any, Any]:
+    return (
+        kernel("assign/claim.cu", "claim_anchors", threads, Label=label_dtype),
+        kernel("assign/targets.cu", "write_targets", threads, Label=label_dtype),
+    )

@@ -1,47 +1,41 @@
 """Detection: two launches for the whole batch."""
 
-from functools import lru_cache
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..._arrays import Array
 from ..protocol import DetectRule
-from ._plan import Plan
-from ._runtime import by_value, cupy, kernel
+from ._runtime import WARP, ceil_div, empty, fill, kernel
 
-_THREADS = 512
+_PEAK_THREADS, _WALK_THREADS = 128, 256
 
 
 def detect(
-    plan: Plan, rule: DetectRule, offsets: Array, scores: Array
-) -> tuple[Array, Array, Array, Array]:
-    images, anchors, columns = scores.shape
-    classes, limit = columns - rule.first_class, rule.max_detections
-    per_class = min(rule.top_k, limit)
-    kept = (
-        cupy.empty((images, classes, per_class, 4), np.float32),
-        cupy.empty((images, classes, per_class), scores.dtype),
-    )
-    kernel("detect.cu", "detect_classes", _THREADS, Real=scores.dtype)(
-        (images * classes,),
-        (_THREADS,),
-        (plan.anchors, offsets, scores, anchors, columns, per_class, _pack(rule), *kept),
-    )
-    found = (
-        cupy.empty((images, limit, 4), np.float32),
-        cupy.empty((images, limit), scores.dtype),
-        cupy.empty((images, limit), np.int32),
-        cupy.empty((images,), np.int32),
-    )
-    kernel("detect.cu", "merge_classes", _THREADS, Real=scores.dtype)(
-        (images,), (_THREADS,), (*kept, classes, per_class, limit, *found)
-    )
-    return found
+    anchors: Array, rule: DetectRule, boxes: Array, scores: Array, found: Sequence[Array]
+) -> Array:
+    images, count, columns = scores.shape
+    classes, tiles, limit = columns - rule.first_class, ceil_div(count, WARP), found[0].shape[1]
+    real = found[1].dtype
 
-
-@lru_cache(maxsize=32)
-def _pack(rule: DetectRule) -> Array:
-    thresholds = rule.score_above, rule.iou_above
-    return by_value(
-        "4f4fdf2i", *rule.variances, *rule.window, *thresholds, rule.first_class, rule.top_k
+    peaks, is_faulty = empty((images, classes, tiles), real), fill(empty((), np.int32), 0)
+    kernel("detect/peaks.cu", "find_peaks", _PEAK_THREADS, Stored=scores.dtype)(
+        (ceil_div(images * tiles * WARP, _PEAK_THREADS),),
+        (_PEAK_THREADS,),
+        (
+            *(boxes, scores, images, count, columns, rule.first_class, int(rule.sums_rows)),
+            *(peaks, is_faulty),
+        ),
     )
+    opened = empty((images, _WALK_THREADS * WARP), real)
+    lists = empty((images, 2 * classes + limit), np.int32)
+    kernel("detect/walk.cu", "walk_scores", _WALK_THREADS, Stored=scores.dtype)(
+        (images,),
+        (_WALK_THREADS,),
+        (
+            *(anchors, boxes, scores, count, columns, limit, rule.first_class, rule.top_k),
+            *(rule.score_above, rule.iou_above, *rule.window, *rule.variances),
+            *(peaks, opened, lists, *found),
+        ),
+    )
+    return is_faulty

@@ -1,29 +1,33 @@
-"""Anchors on a GPU, with the summaries that let kernels pass over most of them."""
+"""Anchors on a GPU, with the tree that lets a box pass over most of them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._arrays import Array, gpu
-from ._runtime import WARP, cupy
+from ..arrange import arrange
+from ._runtime import WARP
 
-# The fields of `Summary` in kernels/assign.cuh: x1, y1, x2, y2, width, height, area, area.
+# The fields of `Summary` in kernels/assign/tree.cuh: x1, y1, x2, y2, width, height, area, area.
 _EXTREMES = (np.minimum,) * 2 + (np.maximum,) * 5 + (np.minimum,)
 
 
 class Plan(NamedTuple):
-    anchors: Array  # (A, 4)
-    tiles: Array  # (ceil(A / 32), 8): the extremes of each 32 anchors.
-    groups: Array  # (ceil(A / 1024), 8): those of each 32 tiles.
+    anchors: Array  # (A, 4), in their own order.
+    slots: Array  # (tiles * 32, 4): arranged in tiles of one shape and place.
+    anchor_of: Array  # (tiles * 32,)
+    tiles: Array  # (tiles, 8): the extremes of each.
+    groups: Array  # (ceil(tiles / 32), 8): those of each 32 tiles.
 
 
 def prepare(columns: Array) -> Plan:
-    width, height = columns[2:] - columns[:2]
-    area = width * height
-    tiles = _summarise([*columns, width, height, area, area])
-    on_host = np.ascontiguousarray(columns.T), tiles, _summarise(tiles.T)
+    corners, anchor_of = arrange(columns, WARP)
+    width, height = corners[2:] - corners[:2]
+    area = width * height  # Huge in a spare slot.
+    tiles = _summarise([*corners, width, height, area * (anchor_of >= 0), area])
+    on_host = columns.T.copy(), corners.T.copy(), anchor_of, tiles, _summarise(tiles.T)
     plan = Plan(*gpu.move_together(on_host, gpu.current_device()))
-    cupy.cuda.get_current_stream().synchronize()  # Later calls may come on any other stream.
+    gpu.finish_work()  # Later calls may come on any other stream.
     return plan
 
 

@@ -7,7 +7,7 @@ from ._iou import iou
 from ._mine import mine
 from ._nms import nms
 from ._rows import map_rows
-from ._tree import Plan as prepare
+from .tree.nodes import Plan as prepare
 
 __all__ = [
     "assign",

@@ -4,34 +4,31 @@ import inspect
 import os
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numba
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
-from ..._core import formulas as _formulas
-from .. import protocol
+from ..._arrays import private
+from ..._core import bipartite, formulas, frames, outputs
 
 if numba.config.DISABLE_JIT:
     raise ImportError("NUMBA_DISABLE_JIT is set")
 
 if hasattr(os, "register_at_fork"):
     # A child forked in the middle of another thread's compilation could never compile.
+    _lock = private.numba_compiler_lock()
     os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
 
-_SOURCES = [
-    *sorted(Path(__file__).parent.glob("*.py")),
-    Path(_formulas.__file__),
-    Path(protocol.__file__),
-]
+_PACKAGE = Path(__file__).parents[2]
+_SOURCES = [path for name in ("_core", "_backends") for path in (_PACKAGE / name).rglob("*.py")]
 _STAMP = zlib.crc32(
-    b"".join(source.read_bytes() for source in _SOURCES), bool(numba.config.BOUNDSCHECK)
+    b"".join(source.read_bytes() for source in sorted(_SOURCES)), bool(numba.config.BOUNDSCHECK)
 )
 
 # With Python's error model, each division would test for zero and nothing would vectorise.
@@ -41,8 +38,17 @@ helper = register_jitable(error_model="numpy")
 inline = register_jitable(error_model="numpy", forceinline=True, _nrt=False)
 """A function for hot loops. It cannot allocate, so it need not count references to arrays."""
 
-for _, _formula in inspect.getmembers(_formulas, inspect.isfunction):
-    inline(_formula)
+
+@cache
+def compile_formulas(module: ModuleType) -> None:
+    """Let kernels call the functions that a module defines."""
+    for _, formula in inspect.getmembers(module, inspect.isfunction):
+        if formula.__module__ == module.__name__:
+            inline(formula)
+
+
+for _module in formulas, bipartite, frames, outputs:
+    compile_formulas(_module)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,8 +59,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     # Numba notices a change to the kernel's own file, but not to the files of what it calls.
     function.__qualname__ += f"_{_STAMP:08x}"
-    options = {"nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:  # No cache folder is writable.
-        return numba.njit(function, **options)
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    private.cache_where_possible(compiled)
+    return compiled

@@ -1,168 +1,198 @@
 """Detection in one walk down an image's scores, all classes at once.
 
 Suppression within a class depends only on better boxes, so the walk gives the same survivors as
-class-by-class work, already in their final order. It stops at `max_detections`, and what lies
-below is never sorted or decoded. Scores are fetched in rounds, each several times the last.
+class-by-class work, already in their final order, and can stop at `max_detections`. One pass checks
+the scores and finds the peak of each *tile*, which is one class of sixteen anchors. A tournament of
+the peaks then hands out one score after another, so what lies below is never sorted or decoded.
 """
 
-from heapq import heapify, heappop
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from ..._arrays import Array, aligned_empty
-from ..._core import formulas
+from ..._arrays import Array
+from ..._core import formulas, outputs
+from ..._core.ranking import rankable
 from ..protocol import DetectRule
-from . import lanes
 from ._compile import helper, inline, kernel
-from ._memory import box_at, in_every_lane, load, load_boxes, load_or, round_up, store
-from ._select import KEY_OF_SIZE, find_cut
+from ._nms import FEW_KEPT
 from ._threads import draw, run_threaded
-from ._tree import Plan
-from .lanes import WIDTH
+from .simd import lanes, maths
+from .simd.lanes import WIDTH
+from .simd.memory import (
+    box_at,
+    gather,
+    in_every_lane,
+    indices_from,
+    load,
+    load_boxes,
+    load_or,
+    round_up,
+    set_bytes,
+)
+from .tree import kept as trees
+from .tree import tournament
 
-_BLOCK = 32 * WIDTH  # Scores that are summed up by sixteen peaks.
+_NO_ANCHORS = np.empty((0, 4), np.float32)
+_NO_ANCHORS.flags.writeable = False  # As anchors are, so that one compilation serves both.
 
 
 def detect(
-    plan: Plan, rule: DetectRule, offsets: Array, scores: Array
-) -> tuple[Array, Array, Array, Array]:
-    shape = len(scores), rule.max_detections
-    found = (
-        aligned_empty((*shape, 4), np.float32),
-        aligned_empty(shape, scores.dtype),
-        aligned_empty(shape, np.int32),
-        aligned_empty(shape[:1], np.int32),
-    )
-    for part in found:
-        part.fill(0)
-    key_type = KEY_OF_SIZE[scores.itemsize]
-    nanoseconds = 0.2 * scores.size + 30_000 * len(scores)
-    run_threaded(
-        _detect,
-        len(scores),
-        nanoseconds,
-        plan.columns,
-        tuple(rule),
-        offsets,
-        scores,
-        key_type,
-        found,
-    )
-    return found
-
-
-@kernel
-def _detect(
-    tickets: Array,
-    anchors: Array,
-    settings: Any,
-    offsets: Array,
-    scores: Array,
-    zero: Any,
-    out: Any,
-) -> None:
-    rule = DetectRule(*settings)
-    peaks = np.empty((scores[0].size // _BLOCK + 2) * WIDTH, type(zero))
-    for image in draw(tickets, len(scores)):
-        found = out[0][image], out[1][image], out[2][image]
-        out[3][image] = _detect_image(anchors, rule, offsets[image], scores[image], peaks, found)
-
-
-@helper
-def _detect_image(
-    anchors: Array, rule: DetectRule, offsets: Array, scores: Array, peaks: Array, found: Any
-) -> int:
-    kept = np.zeros((4, round_up(rule.max_detections)), np.float32)
-    room = np.full(scores.shape[1], rule.top_k)  # How many more scores each class may bring.
-    room[: rule.first_class] = 0
-    count, wanted, floor = 0, 2 * rule.max_detections, np.inf
-    while floor > rule.score_above and room.max() > 0:
-        ceiling, open_columns = floor, _open_columns(room)
-        floor = max(_floor_for(wanted, scores, open_columns, ceiling, peaks), rule.score_above)
-        waiting = _collect(scores, open_columns, floor, ceiling)
-        while waiting:
-            negated, column, anchor = heappop(waiting)
-            if room[column] == 0:
-                continue
-            room[column] -= 1
-            box = _decode(offsets, anchors, anchor, rule)
-            label = column - rule.first_class + 1
-            if _is_suppressed(box, label, kept, found[2], count, rule.iou_above):
-                continue
-            for axis in range(4):
-                found[0][count, axis] = kept[axis, count] = lanes.first(box[axis])
-            found[1][count], found[2][count] = -negated, label
-            count += 1
-            if count == rule.max_detections:
-                return count
-        wanted *= 4
-    return count
-
-
-@helper
-def _open_columns(room: Array) -> Array:
-    """1 for each column with room, repeated so that it can be read beside any block of scores."""
-    repeated = np.empty(len(room) + _BLOCK, np.int8)
-    for index in range(len(repeated)):
-        repeated[index] = room[index] > 0 if index < len(room) else repeated[index - len(room)]
-    return repeated
-
-
-@inline
-def _open_scores(flat: Array, start: int, open_columns: Array, column: int, ceiling: float) -> Any:
-    """Sixteen scores, with 0 for those that are used up, NaN or in a closed column."""
-    own = load_or(flat, start, 0)
-    return lanes.where((load(open_columns, column) > 0) & (own > 0) & (own <= ceiling), own, 0)
-
-
-@helper
-def _floor_for(
-    wanted: int, scores: Array, open_columns: Array, ceiling: float, peaks: Array
-) -> Any:
-    """A score that at least `wanted` open ones are above, and seldom many more; or 0."""
-    flat, count = scores.ravel(), 0
-    for block in range(0, len(flat), _BLOCK):
-        peak, shift = lanes.full(flat.dtype.type(0)), block % scores.shape[1] - block
-        for start in range(block, min(block + _BLOCK, len(flat)), WIDTH):
-            peak = lanes.maximum(
-                peak, _open_scores(flat, start, open_columns, start + shift, ceiling)
-            )
-        store(peaks, count, lanes.as_integers(peak))  # Positive floats order as their bits do.
-        count += WIDTH
-    peaks[0] = max(find_cut(peaks, count, wanted)[0] - 1, 0) if wanted < count else 0
-    return peaks.view(flat.dtype)[0]
-
-
-@helper
-def _collect(scores: Array, open_columns: Array, floor: float, ceiling: float) -> Any:
-    """A heap of (-score, column, anchor) for the open scores above `floor`."""
-    flat, columns = scores.ravel(), scores.shape[1]
-    waiting = [(flat[0], 0, 0)]
-    waiting.pop()  # It only told Numba the list's type.
-    for block in range(0, len(flat), _BLOCK):
-        shift = block % columns - block
-        for start in range(block, min(block + _BLOCK, len(flat)), WIDTH):
-            own = _open_scores(flat, start, open_columns, start + shift, ceiling)
-            for lane in lanes.each(own > floor):
-                anchor, column = divmod(start + lane, columns)
-                waiting.append((-flat[start + lane], column, anchor))
-    heapify(waiting)
-    return waiting
-
-
-@inline
-def _decode(offsets: Array, anchors: Array, anchor: int, rule: DetectRule) -> Any:
-    own, corners = in_every_lane(box_at(offsets, anchor)), in_every_lane(box_at(anchors.T, anchor))
-    return formulas.clip(lanes, formulas.decode(lanes, own, corners, rule.variances), rule.window)
-
-
-@inline
-def _is_suppressed(
-    box: Any, label: int, kept: Array, labels: Array, count: int, iou_above: float
+    anchors: Array, rule: DetectRule, boxes: Array, scores: Array, found: Sequence[Array]
 ) -> bool:
+    anchors, is_faulty = _NO_ANCHORS if anchors is None else anchors, np.zeros(1, bool)
+    run_threaded(
+        _kernel_for(keeps_many=min(found[0].shape[1], scores[0].size) > FEW_KEPT),
+        len(scores),
+        0.2 * scores.size + 30_000 * len(scores),
+        *(anchors, tuple(rule), boxes, rankable(scores), tuple(found), is_faulty),
+    )
+    return bool(is_faulty[0])
+
+
+@cache
+def _kernel_for(keeps_many: bool) -> Callable[..., None]:
+    def walk_images(
+        tickets: Array,
+        anchors: Array,
+        settings: Any,
+        boxes: Array,
+        scores: Array,
+        found: Any,
+        is_faulty: Array,
+    ) -> None:
+        rule, most = DetectRule(*settings), min(found[0].shape[1], scores[0].size)
+        classes, tiles = scores.shape[2] - rule.first_class, round_up(scores.shape[1]) // WIDTH
+        starts = tournament.level_starts(classes * tiles)
+        peaks = np.empty(starts[-1], scores.dtype)
+        next_lane = np.empty(classes * tiles, np.int8)  # Where a tile's peak is to be looked for.
+        for image in draw(tickets, len(scores)):
+            own_boxes, own_scores = boxes[image], scores[image]
+            out_boxes, out_scores, out_labels = found[0][image], found[1][image], found[2][image]
+            _clear(out_boxes, out_scores, out_labels, peaks, next_lane)
+            if not (_find_peaks(rule, own_scores, peaks) and _are_coordinates(own_boxes.ravel())):
+                is_faulty[0] = True
+            tournament.play(peaks, starts)
+
+            room, count = np.full(classes, rule.top_k), 0  # How many more scores a class may bring.
+            if keeps_many:
+                forest = trees.new_forest(most, classes)
+            else:
+                kept = np.zeros((4, round_up(most)), np.float32)
+            while count < most:
+                index, score = tournament.winner(peaks, starts)
+                if score == 0:
+                    break
+                column, tile = divmod(index, tiles)
+                if not room[column]:
+                    tournament.replace(peaks, starts, index, 0)
+                    continue
+                room[column] -= 1
+                column_scores = own_scores[:, rule.first_class + column]
+                anchor, peak = _take(rule, column_scores, tile, score, next_lane[index:])
+                tournament.replace(peaks, starts, index, peak)
+
+                box = _decode(rule, own_boxes, anchors, anchor)
+                if keeps_many:
+                    if trees.is_suppressed(forest, column, box, rule.iou_above):
+                        continue
+                    trees.keep(forest, column, _first_lane(box))
+                elif not _keep_among_few(kept, out_labels, count, box, column + 1, rule.iou_above):
+                    continue
+                for axis in range(4):
+                    out_boxes[count, axis] = lanes.first(box[axis])
+                out_scores[count], out_labels[count] = score, column + 1
+                count += 1
+            found[3][image] = count
+
+    walk_images.__qualname__ += f"_{keeps_many}"
+    return kernel(walk_images)
+
+
+@inline
+def _clear(boxes: Array, scores: Array, labels: Array, peaks: Array, next_lane: Array) -> None:
+    set_bytes(boxes, 0)
+    set_bytes(scores, 0)
+    set_bytes(labels, 0)
+    set_bytes(peaks, 0)
+    set_bytes(next_lane, 0)
+
+
+@inline
+def _are_coordinates(values: Array) -> bool:
+    sound = indices_from(0) >= 0
+    for start in range(0, len(values), WIDTH):
+        sound = sound & outputs.is_coordinate(load_or(values, start, 0))
+    return lanes.count(sound) == WIDTH
+
+
+@helper
+def _find_peaks(rule: DetectRule, scores: Array, peaks: Array) -> bool:
+    """Write the peaks that pass the threshold, class by class. Tell if the scores are sound."""
+    (anchors, columns), flat, lane = scores.shape, scores.ravel(), indices_from(0)
+    tiles, sound, are_whole = round_up(anchors) // WIDTH, lane >= 0, True
+    for tile in range(tiles):
+        rows = range(tile * WIDTH * columns, min((tile + 1) * WIDTH, anchors) * columns, columns)
+        # Lanes past a row's end read the next row, which does no harm to the check.
+        for first in range(0, columns, WIDTH):
+            peak = lanes.full(flat.dtype.type(0))
+            for row in rows:
+                own = load_or(flat, row + first, 0)
+                peak, sound = lanes.maximum(own, peak), sound & outputs.is_probability(own)
+            passes = (lane + first >= rule.first_class) & (lane + first < columns)
+            for chosen in lanes.each(passes & (peak > rule.score_above)):
+                peaks[(first + chosen - rule.first_class) * tiles + tile] = lanes.at(peak, chosen)
+        if rule.sums_rows:
+            last = (columns - 1) // WIDTH * WIDTH
+            for row in rows:
+                parts = lanes.where(lane < columns - last, load_or(flat, row + last, 0), 0)
+                for first in range(0, last, WIDTH):
+                    parts = parts + load(flat, row + first)
+                are_whole &= outputs.is_whole(lanes.total(parts))
+    return are_whole and lanes.count(sound) == WIDTH
+
+
+@inline
+def _take(
+    rule: DetectRule, scores: Array, tile: int, peak: Any, next_lane: Array
+) -> tuple[int, Any]:
+    """The first anchor left in a tile that has its peak, and the tile's peak without it."""
+    lane = indices_from(0)
+    anchors = lane + tile * WIDTH
+    own = gather(scores, lanes.minimum(anchors, len(scores) - 1))
+    own = lanes.where((anchors < len(scores)) & (own > rule.score_above), own, 0)
+    # Without the last lane, scores that another thread overwrites could lead outside the tile.
+    is_last = lane == min(WIDTH, len(scores) - tile * WIDTH) - 1
+    taken = lanes.lowest(((own == peak) & (lane >= next_lane[0])) | is_last)
+    left = lanes.largest(lanes.where((own < peak) | ((own == peak) & (lane > taken)), own, 0))
+    next_lane[0] = taken + 1 if left == peak else 0
+    return tile * WIDTH + taken, left
+
+
+@inline
+def _decode(rule: DetectRule, boxes: Array, anchors: Array, anchor: int) -> Any:
+    box = in_every_lane(box_at(boxes, anchor))
+    if len(anchors):
+        box = formulas.decode(maths, box, in_every_lane(box_at(anchors, anchor)), rule.variances)
+    return formulas.clip(lanes, box, rule.window)
+
+
+@inline
+def _first_lane(box: Any) -> Any:
+    return lanes.first(box[0]), lanes.first(box[1]), lanes.first(box[2]), lanes.first(box[3])
+
+
+@inline
+def _keep_among_few(
+    kept: Array, labels: Array, count: int, box: Any, label: int, iou_above: float
+) -> bool:
+    """Add a box to the kept ones, unless one of its class suppresses it."""
     for start in range(0, count, WIDTH):
         overlaps = formulas.iou(lanes, load_boxes(kept, start), box) > iou_above
         if lanes.bits(overlaps & (load_or(labels, start, 0) == label)):
-            return True
-    return False
+            return False
+    for axis in range(4):
+        kept[axis, count] = lanes.first(box[axis])
+    return True

@@ -4,12 +4,12 @@ from typing import Any
 
 from ..._arrays import Array
 from ..._core import formulas
-from . import lanes
-from ._compact import store_selected
 from ._compile import inline, kernel
-from ._memory import box_at, in_every_lane, load, load_boxes
-from ._tree import Plan, Tree, most_overlap, new_queue
-from .lanes import WIDTH
+from .simd import lanes
+from .simd.compact import store_selected
+from .simd.lanes import WIDTH
+from .simd.memory import box_at, in_every_lane, load, load_boxes
+from .tree.nodes import Plan, Tree, most_overlap, new_queue
 
 
 @kernel

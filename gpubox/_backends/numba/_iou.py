@@ -5,22 +5,20 @@ from functools import cache
 
 import numpy as np
 
-from ..._arrays import Array, aligned_empty
+from ..._arrays import Array
 from ..._core import formulas
-from . import lanes
 from ._compile import kernel
-from ._memory import box_at, in_every_lane, load, load_boxes, store
 from ._threads import draw, run_threaded
-from .lanes import WIDTH
+from .simd import maths
+from .simd.lanes import WIDTH
+from .simd.memory import box_at, in_every_lane, load, load_boxes, store
 
 _BLOCK_COLUMNS, _BLOCK_PAIRS = 512, 1 << 16
 _ANGLE = 4
 
 
-def iou(a: Array, b: Array, kind: str) -> Array:
-    result = aligned_empty((max(len(a), len(b)), a.shape[1], b.shape[1]), a.dtype)
+def iou(a: Array, b: Array, kind: str, result: Array) -> None:
     run_threaded(_kernel_for(kind), result.size, 0.14 * result.size, a, b, result)
-    return result
 
 
 @cache
@@ -41,19 +39,19 @@ def _kernel_for(kind: str) -> Callable[..., None]:
                     block[axis, column] = own_b[column, axis]
             if needs_angles:
                 for start in range(0, len(own_b), WIDTH):
-                    angles = formulas.aspect_angle(lanes, load_boxes(block, start))
+                    angles = formulas.aspect_angle(maths, load_boxes(block, start))
                     store(block, (_ANGLE, start), angles)
 
             for row in range(top, min(top + block_rows, rows)):
                 box = in_every_lane(box_at(own_a, row))
-                angle = formulas.aspect_angle(lanes, box) if needs_angles else box[0]
+                angle = formulas.aspect_angle(maths, box) if needs_angles else box[0]
                 for start in range(0, len(own_b), WIDTH):
                     others = load_boxes(block, start)
                     if needs_angles:
                         angles = load(block, (_ANGLE, start))
-                        values = formulas.ciou_from_angles(lanes, box, others, angle, angles)
+                        values = formulas.ciou_from_angles(maths, box, others, angle, angles)
                     else:
-                        values = formula(lanes, box, others)
+                        values = formula(maths, box, others)
                     store(result, (image, row, left + start), values)
 
     fill_matrix.__qualname__ += f"_{kind}"

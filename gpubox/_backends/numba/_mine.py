@@ -5,28 +5,37 @@ pass, and never changes the result.
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Array, aligned_empty
+from ..._arrays import Array
 from ..._core import formulas
-from . import lanes
-from ._compact import store_selected
+from ..._core.ranking import rankable
 from ._compile import inline, kernel
-from ._memory import indices_from, load, load_or, store
-from ._select import KEY_OF_SIZE, find_cut, rank_keys
+from ._select import find_cut, rank_keys
 from ._threads import draw, run_threaded
-from .lanes import WIDTH
+from .simd import lanes
+from .simd.compact import store_selected
+from .simd.lanes import WIDTH
+from .simd.memory import indices_from, load, load_or, store
 
 _SAMPLE_SCALE, _SIGMAS = 0.6, 2.0
+_KEY_TYPES = {4: np.empty(0, np.int32), 8: np.empty(0, np.int64)}
 
 
-def mine(losses: Array, labels: Array, ratio: float, at_least: int) -> Array:
-    keep = aligned_empty(losses.shape, np.bool_)
-    key_type = KEY_OF_SIZE[losses.itemsize]
+class _Shortlist(NamedTuple):
+    """The losses near the cut. Of a long row, few pages are ever touched."""
+
+    losses: Array
+    keys: Array
+    indices: Array
+
+
+def mine(losses: Array, labels: Array, ratio: float, at_least: int, keep: Array) -> None:
+    losses = rankable(losses) if losses.itemsize < 4 else losses
+    key_type = _KEY_TYPES[losses.itemsize]
     run_threaded(_mine, len(keep), 0.3 * keep.size, losses, labels, ratio, at_least, key_type, keep)
-    return keep
 
 
 @kernel
@@ -36,12 +45,14 @@ def _mine(
     labels: Array,
     ratio: float,
     at_least: int,
-    zero: Any,
+    key_type: Array,
     keep: Array,
 ) -> None:
-    length = losses.shape[1]
-    # The keys and indices of the losses near the cut. Of a long row, few pages are ever touched.
-    near = np.empty(length + 2 * WIDTH, type(zero)), np.empty(length + WIDTH, np.int32)
+    """`key_type` is an empty array of integers as wide as the losses."""
+    room = losses.shape[1] + 2 * WIDTH
+    # Losses are turned into keys in place, so the two arrays are one piece of memory.
+    keys = np.empty(room, key_type.dtype)
+    near = _Shortlist(keys.view(losses.dtype), keys, np.empty(room, np.int32))
     for row in draw(tickets, len(losses)):
         positives, negatives = _keep_positives(labels[row], keep[row])
         quota = formulas.negative_quota(positives, negatives, ratio, at_least)
@@ -49,14 +60,13 @@ def _mine(
             continue
         low, high = _bracket(losses[row], labels[row], quota, near)
         while True:
-            above, within = _split(losses[row], labels[row], low, high, keep[row], near[1])
+            above, within = _split(losses[row], labels[row], low, high, keep[row], near.indices)
             if above <= quota <= above + within:
                 break
             low, high = (high, np.inf) if above > quota else (-np.inf, low)
             _keep_positives(labels[row], keep[row])
         if above < quota:
-            _gather_keys(losses[row], near, within)
-            _keep_best(near, within, quota - above, keep[row])
+            _keep_best(losses[row], near, within, quota - above, keep[row])
 
 
 @inline
@@ -72,29 +82,34 @@ def _keep_positives(labels: Array, keep: Array) -> tuple[int, int]:
 
 
 @inline
-def _bracket(losses: Array, labels: Array, quota: int, near: Any) -> tuple[float, float]:
+def _bracket(losses: Array, labels: Array, quota: int, near: _Shortlist) -> tuple[float, float]:
     """Two losses between which the cut very likely lies."""
-    keys, size = near[0], int(_SAMPLE_SCALE * len(losses) ** (2 / 3)) + 1
-    sample = keys.view(losses.dtype)
+    size = int(_SAMPLE_SCALE * len(losses) ** (2 / 3)) + 1
     for index in range(size):
         # Steps of the golden ratio spread evenly, and keep time with no pattern of anchors.
         place = np.uint64((index * 0x9E3779B9 & 0xFFFFFFFF) * len(losses) >> 32)
-        sample[index] = losses[place] if labels[place] == 0 else -np.inf
-    for start in range(0, size, WIDTH):
-        store(keys, start, rank_keys(load(sample, start)))
+        near.losses[index] = losses[place] if labels[place] == 0 else -np.inf
+    _turn_into_keys(near, size)
 
     rank = quota * size / len(losses)
     margin = _SIGMAS * math.sqrt(max(rank * (1 - rank / size), 0)) + 1
-    low = _loss_at(int(rank + margin) + 1, size, keys, sample) if rank + margin < size else -np.inf
+    low = _loss_at(near, size, int(rank + margin) + 1) if rank + margin < size else -np.inf
     # With no upper end, nothing is above, and `_split` has only to list.
-    return low, _loss_at(int(rank - margin), size, keys, sample) if rank > 2 * margin else np.inf
+    return low, _loss_at(near, size, int(rank - margin)) if rank > 2 * margin else np.inf
 
 
 @inline
-def _loss_at(rank: int, size: int, keys: Array, as_floats: Array) -> float:
-    key = find_cut(keys, size, rank)[0]
-    keys[size] = abs(key)
-    return np.inf if np.isnan(as_floats[size]) else math.copysign(as_floats[size], key)
+def _turn_into_keys(near: _Shortlist, count: int) -> None:
+    for start in range(0, count, WIDTH):
+        store(near.keys, start, rank_keys(load(near.losses, start)))
+
+
+@inline
+def _loss_at(near: _Shortlist, count: int, rank: int) -> float:
+    key = find_cut(near.keys, count, rank)[0]
+    near.keys[count] = abs(key)  # A key's magnitude is the bits of its loss's.
+    magnitude = near.losses[count]
+    return np.inf if np.isnan(magnitude) else math.copysign(magnitude, key)
 
 
 @inline
@@ -119,18 +134,11 @@ def _split(
 
 
 @inline
-def _gather_keys(losses: Array, near: Any, count: int) -> None:
-    keys, indices = near
-    picked = keys.view(losses.dtype)
+def _keep_best(losses: Array, near: _Shortlist, count: int, wanted: int, keep: Array) -> None:
+    keys, indices = near.keys, near.indices
     for index in range(count):
-        picked[index] = losses[np.uint32(indices[index])]
-    for start in range(0, count, WIDTH):
-        store(keys, start, rank_keys(load(picked, start)))
-
-
-@inline
-def _keep_best(near: Any, count: int, wanted: int, keep: Array) -> None:
-    keys, indices = near
+        near.losses[index] = losses[np.uint32(indices[index])]
+    _turn_into_keys(near, count)
     cut, equals = find_cut(keys, count, wanted)
     for start in range(0, count, WIDTH):
         own = load(keys, start)

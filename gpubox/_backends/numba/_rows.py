@@ -1,59 +1,88 @@
 """Box arithmetic in one pass, where NumPy would take a strided one for every operation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from ..._arrays import Array, aligned_empty
-from ..._core.formulas import Box
-from . import lanes
+from ..._arrays import Array
+from ..._core.arguments import contiguous
+from .. import numpy as definition
 from ._compile import kernel
-from ._memory import load_rows, store_rows
 from ._threads import draw, run_threaded
-from .lanes import WIDTH
+from .simd import lanes, maths
+from .simd.lanes import WIDTH
+from .simd.memory import load_rows, store, store_rows
 
 _BLOCK = 4096
 
 
 def map_rows(
-    formula: Callable[..., Box], operands: list[Array], constants: tuple[Any, ...]
-) -> Array:
-    boxes, others = operands[0], operands[-1]
-    period = len(others)
-    if period < len(boxes):  # A vector may then start at any row of the period.
-        others = np.concatenate([others, others[np.arange(WIDTH) % period]])
-    result, is_binary = aligned_empty(boxes.shape, boxes.dtype), len(operands) == 2
-    nanoseconds = len(boxes) * (2 if is_binary else 0.5)
+    formula: Callable[..., Any],
+    boxes: Sequence[Array],
+    numbers: Sequence[Any],
+    rows: tuple[int, ...],
+    result: Array,
+) -> bool:
+    if not _suits_the_kernel(boxes, numbers, rows):
+        return definition.map_rows(formula, boxes, numbers, rows, result)
+    flat = [contiguous(x, x.dtype).reshape(-1, 4) for x in boxes]
+    first, last, period = flat[0], flat[-1], len(flat[-1])
+    if period < len(first):  # A vector may then start at any row of the period.
+        last = np.concatenate([last, last[np.arange(WIDTH) % period]])
+    is_binary, gives_boxes = len(boxes) == 2, result.ndim > len(rows)
+    result, is_finite = result.reshape(first.shape if gives_boxes else -1), np.ones(1, bool)
     run_threaded(
-        _kernel_for(formula, is_binary),
-        len(boxes),
-        nanoseconds,
-        boxes,
-        others,
-        period,
-        constants,
-        result,
+        _kernel_for(formula, is_binary, gives_boxes),
+        len(first),
+        len(first) * (1.5 if is_binary else 0.5),
+        *(first, last, period, tuple(numbers), result, is_finite),
     )
-    return result
+    return bool(is_finite[0])
+
+
+def _suits_the_kernel(
+    boxes: Sequence[Array], numbers: Sequence[Any], rows: tuple[int, ...]
+) -> bool:
+    """Whether the numbers are constants, and a second operand only repeats along leading axes."""
+    return (
+        all(isinstance(number, int | float | tuple) for number in numbers)
+        and boxes[0].shape[:-1] == rows
+        and boxes[0].shape[-boxes[-1].ndim :] == boxes[-1].shape
+    )
 
 
 @cache
-def _kernel_for(formula: Callable[..., Box], is_binary: bool) -> Callable[..., None]:
+def _kernel_for(
+    formula: Callable[..., Any], is_binary: bool, gives_boxes: bool
+) -> Callable[..., None]:
     def fill_rows(
-        tickets: Array, boxes: Array, others: Array, period: int, constants: Any, result: Array
+        tickets: Array,
+        boxes: Array,
+        others: Array,
+        period: int,
+        numbers: Any,
+        result: Array,
+        is_finite: Array,
     ) -> None:
         for task in draw(tickets, -(-len(boxes) // _BLOCK)):
+            spoiled = lanes.full(result.dtype.type(0))  # NaN after any value that is not finite.
             for start in range(task * _BLOCK, min((task + 1) * _BLOCK, len(boxes)), WIDTH):
                 row = min(start, len(boxes) - WIDTH)  # The last vector overlaps the one before.
+                box = load_rows(boxes, row)
                 if is_binary:
-                    box = formula(
-                        lanes, load_rows(boxes, row), load_rows(others, row % period), *constants
-                    )
+                    found = formula(maths, box, load_rows(others, row % period), *numbers)
                 else:
-                    box = formula(lanes, load_rows(boxes, row), *constants)
-                store_rows(result, row, box)
+                    found = formula(maths, box, *numbers)
+                if gives_boxes:
+                    store_rows(result, row, found)
+                    spoiled = spoiled + ((found[0] + found[1]) + (found[2] + found[3])) * 0
+                else:
+                    store(result, row, found)
+                    spoiled = spoiled + found * 0
+            if lanes.count(spoiled == 0) < WIDTH:
+                is_finite[0] = False
 
     fill_rows.__qualname__ += f"_{formula.__name__}"
     return kernel(fill_rows)

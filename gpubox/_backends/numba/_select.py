@@ -5,22 +5,18 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array
-from . import lanes
+from ..._core import formulas
 from ._compile import inline
-from ._memory import load, store
-from .lanes import WIDTH
-
-# For floats of each size, a key from which a kernel takes the type.
-KEY_OF_SIZE = {4: np.int32(0), 8: np.int64(0)}
+from .simd import lanes
+from .simd.lanes import WIDTH
+from .simd.memory import load, store
 
 
 @inline
 def rank_keys(values: Any) -> Any:
-    """`gpubox._ranking.rank_keys` for lanes."""
-    pattern = lanes.as_integers(values)
-    greatest = np.iinfo(type(lanes.first(pattern))).max
-    magnitude = pattern & greatest
-    return lanes.where(values >= 0, magnitude, lanes.where(values < 0, 0 - magnitude, greatest))
+    bits = lanes.as_integers(values)
+    infinity = lanes.as_integers(lanes.full(type(lanes.first(values))(np.inf)))
+    return formulas.rank_key(lanes, bits, infinity, np.iinfo(type(lanes.first(bits))).max)
 
 
 @inline

@@ -8,6 +8,7 @@ caller starts at once, and never waits for a helper that has not.
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -53,11 +54,12 @@ class _Pool:
         self._size = 0
 
     def post(self, offers: list[_Offer]) -> None:
-        with self._hiring:
+        # At the system's limit of threads, the caller is left with more of the work.
+        with self._hiring, suppress(RuntimeError):
             while self._size < len(offers):
                 threading.Thread(target=self._serve, name="gpubox", daemon=True).start()
                 self._size += 1
-        for offer in offers:
+        for offer in offers[: self._size]:
             self._offers.put(offer)
 
     def _serve(self) -> None:

@@ -11,7 +11,7 @@ from uuid import uuid4
 _HERE = Path(__file__).parent
 _BUILT = _HERE / "__pycache__"
 _COMPILER = [
-    *("g++", "-std=c++17", "-O2", "-shared", "-fPIC", "-x", "c++", f"-I{_HERE}"),
+    *("g++", "-std=c++17", "-O1", "-shared", "-fPIC", "-x", "c++", f"-I{_HERE}"),
     *("-U_FORTIFY_SOURCE", "-fcf-protection=none"),  # Both forbid a jump to another stack.
 ]
 _KERNEL_FLAGS = [
@@ -46,20 +46,21 @@ def _scheduler():
 
 
 @cache
-def _module(source):
+def _module(source, options):
     _scheduler()
     names = re.findall(r"^KERNEL (\w+)", source, re.MULTILINE)
     threads = re.search(r"#define THREADS (\d+)", source)[1]
+    defines = [option for option in options if option.startswith("-D")]
     exports = "".join(f"\nEXPORT_KERNEL({name})" for name in names)
-    return _build(source + exports, [*_KERNEL_FLAGS, f"-DTHREADS={threads}"])
+    return _build(source + exports, [*_KERNEL_FLAGS, f"-DTHREADS={threads}", *defines])
 
 
-def launch(source, name, grid, block, arguments, seed):
+def launch(source, options, name, grid, block, arguments, seed):
     """Run a kernel. Each argument is its bytes and its kind: p(ointer), i(nt), f(loat) or V."""
-    module = _module(source)
+    module = _module(source, options)
     signature = ctypes.create_string_buffer(256)
     module[f"describe_{name}"](signature)
-    given = b"".join(kind.encode() + bytes([len(data)]) for kind, data in arguments)
+    given = b"".join(kind.encode() + bytes([1 + len(data) % 251]) for kind, data in arguments)
     if given != signature.value:
         raise KernelError(f"{name} takes {signature.value}, and was given {given}")
 

@@ -15,12 +15,12 @@ from .runtime import cuda, record
 
 # Each is in CuPy under the same name.
 _FUNCTIONS = {
-    *("abs", "arctan2", "argsort", "broadcast_to", "concatenate", "count_nonzero", "exp"),
-    *("flatnonzero", "isnan", "log", "maximum", "minimum", "ones", "stack", "where", "zeros"),
+    *("argsort", "broadcast_to", "concatenate", "count_nonzero", "flatnonzero", "maximum"),
+    *("ones", "stack", "where", "zeros"),
 }
-_METHODS = {"all", "any", "astype", "compress", "copy", "max", "reshape", "sum", "take", "view"}
+_METHODS = {"all", "any", "astype", "copy", "max", "min", "reshape", "sum", "take", "view"}
 _OPERATORS = ("add", "and", "mul", "or", "sub", "truediv", "xor")
-_WAITING = {"compress", "flatnonzero"}  # The size of their result depends on values.
+_WAITING = {"flatnonzero"}  # The size of its result depends on values.
 
 
 class ndarray:
@@ -30,14 +30,14 @@ class ndarray:
 
     def __init__(self, shape, dtype=float, memptr=None):
         dtype = np.dtype(dtype)
-        if dtype.kind not in "fiubc" or not dtype.isnative:
+        if dtype.char not in "?bhilqBHILQefdFDE" or not dtype.isnative:  # "E" is bfloat16.
             raise ValueError(f"Unsupported dtype {dtype}")
         size = math.prod(np.atleast_1d(shape).tolist()) * dtype.itemsize
         self.data = memptr or runtime.alloc(size)
         self._values = np.ndarray(shape, dtype, self.data.mem.bytes, self.data.offset)
 
     def __getattr__(self, name):
-        if name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size"):
+        if name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
             return getattr(self._values, name)
         if name in _METHODS:
             return _on_device(getattr(np.ndarray, name)).__get__(self)
@@ -51,6 +51,8 @@ class ndarray:
         out = np.empty(self.shape, self.dtype) if out is None else out
         if (out.shape, out.dtype) != (self.shape, self.dtype):
             raise TypeError("`out` must have the array's shape and dtype")
+        if not (out.flags.c_contiguous or out.flags.f_contiguous):
+            raise RuntimeError("`out` cannot be specified when copying to non-contiguous ndarray")
         runtime.copy_to_host_async(out, self._values)
         if blocking:
             runtime.synchronize()
@@ -146,8 +148,22 @@ def asarray(values, dtype=None):
     if isinstance(values, ndarray):
         _require_current_device([values])
         return values.astype(dtype or values.dtype, copy=False)
-    record.uploads += 1
-    return _copy_to_device(np.asarray(values, dtype))
+    if hasattr(values, "__cuda_array_interface__"):
+        return _borrow(values)
+    source = np.asarray(values, dtype)
+    result = _copy_to_device(source)
+    runtime.note_upload(source, result._values)
+    return result
+
+
+def _borrow(foreign):
+    """A view of a contiguous array; but as in CuPy, one of another GPU is copied to this one."""
+    interface = foreign.__cuda_array_interface__
+    address, shape, dtype = interface["data"][0], interface["shape"], np.dtype(interface["typestr"])
+    device = runtime.pointer_attributes(address).device
+    memory = cuda.UnownedMemory(address, math.prod(shape) * dtype.itemsize, foreign, device)
+    view = ndarray(shape, dtype, cuda.MemoryPointer(memory, 0))
+    return view if device == runtime.current_device() else _copy_to_device(view._values)
 
 
 array = asarray
@@ -166,11 +182,13 @@ class RawKernel:
     def __call__(self, grid, block, args):
         arrays = [argument for argument in args if isinstance(argument, ndarray)]
         _require_current_device(arrays)
-        if not all(array.flags.c_contiguous for array in arrays):
+        if not all(array.flags.c_contiguous or array.ndim == 1 for array in arrays):
             raise compiler.KernelError(f"{self.name} was given a strided array")
         record.launches.append(self)
+        record.order.append(("launch", runtime.current_stream().ptr))
         arguments = [_as_argument(argument) for argument in args]
-        compiler.launch(self.code, self.name, grid, block, arguments, runtime.luck.getrandbits(31))
+        seed = runtime.luck.getrandbits(31)
+        compiler.launch(self.code, self.options, self.name, grid, block, arguments, seed)
         if any(array.data.mem.was_overrun() for array in arrays):
             raise compiler.KernelError(f"{self.name}: a write just outside a buffer")
 
@@ -180,6 +198,8 @@ def _as_argument(value):
         return "p", struct.pack("P", 0 if value is None else value.data.ptr)
     if type(value) not in (bool, int, float) and not isinstance(value, np.ndarray | np.generic):
         raise TypeError(f"Unsupported type {type(value)}")
+    if type(value) is int and not -(2**63) <= value < 2**63:
+        raise OverflowError("Python int too large to convert to C long")
     value = np.asarray(value)
     if value.size != 1:
         raise TypeError("Only numpy.ndarrays of size one can be passed by value")

@@ -5,6 +5,7 @@
 #define __global__
 #define __device__
 #define __forceinline__ inline
+#define __grid_constant__
 #define __launch_bounds__(threads, blocks)
 // The statics are all of a kernel library's .bss, which the scheduler swaps from block to block.
 #define __shared__ static
@@ -40,6 +41,9 @@ T atomically(T* address, Update update) {
 
 }  // namespace emulator
 
+inline void __syncwarp() { emulator::exchange(~0u, 0); }
+inline void __threadfence() {}
+
 inline unsigned __ballot_sync(unsigned mask, bool vote) {
     return emulator::exchange(mask, vote).nonzero;
 }
@@ -71,18 +75,28 @@ inline int atomicMax(int* address, int value) {
 inline unsigned atomicMin(unsigned* address, unsigned value) {
     return emulator::atomically(address, [=](unsigned old) { return min(old, value); });
 }
+inline int atomicExch(int* address, int value) {
+    return emulator::atomically(address, [=](int) { return value; });
+}
 inline int atomicCAS(int* address, int expected, int value) {
     return emulator::atomically(address, [=](int old) { return old == expected ? value : old; });
 }
 
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline unsigned __float_as_uint(float value) { return emulator::bit_cast<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return emulator::bit_cast<float>(bits); }
 inline long long __double_as_longlong(double value) { return emulator::bit_cast<long long>(value); }
 
-inline float logf(float x) { return __builtin_logf(x); }
-inline double exp(double x) { return __builtin_exp(x); }
-inline float atan2(float y, float x) { return __builtin_atan2f(y, x); }
+#define FROM_THE_C_LIBRARY(name)                                  \
+    inline float name##f(float x) { return __builtin_##name##f(x); } \
+    inline double name(double x) { return __builtin_##name(x); }
+FROM_THE_C_LIBRARY(exp)
+FROM_THE_C_LIBRARY(fabs)
+FROM_THE_C_LIBRARY(floor)
+FROM_THE_C_LIBRARY(log)
+FROM_THE_C_LIBRARY(sqrt)
+inline float atan2f(float y, float x) { return __builtin_atan2f(y, x); }
 inline double atan2(double y, double x) { return __builtin_atan2(y, x); }
 
 // Hidden, or they would resolve to those of the Python executable.
@@ -106,10 +120,10 @@ struct Entry<kernel> {
     template <int... I>
     static void call(void** arguments) { kernel(load<Parameters>(arguments[I])...); }
 
-    // A letter for each parameter's kind, then its size: what the launch code has to pass.
+    // A letter for each parameter's kind, then a byte for its size: what must be passed.
     static void describe(char* signature) {
         ((*signature++ = kind(static_cast<Parameters*>(nullptr)),
-          *signature++ = sizeof(Parameters)), ...);
+          *signature++ = 1 + sizeof(Parameters) % 251), ...);
     }
     template <class T>
     static char kind(T**) { return 'p'; }

@@ -43,6 +43,17 @@ class Allocation:
         return bool((self._slack != POISON).any())
 
 
+class UnownedMemory:
+    """Another library's memory, which here is the host's."""
+
+    def __init__(self, ptr, size, owner, device_id):
+        self.ptr, self.device_id, self._owner = ptr, device_id, owner
+        self.bytes = np.frombuffer((ctypes.c_char * size).from_address(ptr or id(self)), np.uint8)
+
+    def was_overrun(self):
+        return False
+
+
 class MemoryPointer:
     def __init__(self, mem, offset):
         self.mem, self.offset = mem, offset

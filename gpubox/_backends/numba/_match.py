@@ -1,0 +1,198 @@
+"""Matching without the IoU matrix: each box finds its few anchors, and only those are written."""
+
+from heapq import heapify, heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Array
+from ..._core import bipartite, formulas
+from ..protocol import (
+    BACKGROUND_LABEL,
+    BACKGROUND_MATCH,
+    IGNORED_LABEL,
+    IGNORED_MATCH,
+    Batch,
+    Force,
+    MatchRule,
+)
+from ._compile import helper, inline
+from .simd import lanes
+from .simd.lanes import WIDTH
+from .simd.memory import box_at, in_every_lane, load_boxes, set_bytes, store
+from .tree.nodes import Tree, descend, most_covered
+from .tree.search import (
+    STEP_DOWN,
+    Ledger,
+    Seeker,
+    claim,
+    is_valid,
+    lowest_tied,
+    nearest_tied,
+    search,
+)
+
+_FIRST_CUT, _NO_DISTANCE = np.float32(0.5), np.float32(0)
+_BEST_IOU, _LOST_GRADE = range(2)  # The rows of `per_box`. A box that lost no claim has 0.
+
+
+@helper
+def match_image(
+    tree: Tree,
+    ledger: Ledger,
+    rule: MatchRule,
+    batch: Batch,
+    image: int,
+    per_box: Array,
+    labels: Array,
+    matches: Array,
+) -> int:
+    """Fill an image's labels and matches. Count the positives, whose slots are left in `tied`."""
+    set_bytes(labels, BACKGROUND_LABEL)
+    set_bytes(matches, BACKGROUND_MATCH)
+    size = np.float32(np.inf), np.float32(np.inf)
+    if len(batch.sizes):
+        size = batch.sizes[image, 0], batch.sizes[image, 1]
+        _ignore_beyond(tree, size, labels, matches)
+    if len(batch.regions):
+        _ignore_regions(tree, ledger.queue, batch.regions[image], labels, matches)
+    boxes, box_labels = batch.boxes[image], batch.labels[image]
+    if _place_boxes(tree, ledger, rule, boxes, box_labels, size, per_box):
+        _place_losers(tree, ledger, rule, boxes, size, per_box)
+    return _write_matches(tree, ledger, rule, boxes, box_labels, labels, matches)
+
+
+@inline
+def _ignore_beyond(tree: Tree, size: Any, labels: Array, matches: Array) -> None:
+    for start in range(0, tree.corners.shape[1], WIDTH):
+        anchors = load_boxes(tree.corners, start)
+        for lane in lanes.each(~is_valid(anchors, size) & (anchors[2] > anchors[0])):
+            anchor = tree.anchor_of[start + lane]
+            labels[anchor], matches[anchor] = IGNORED_LABEL, IGNORED_MATCH
+
+
+@inline
+def _ignore_regions(
+    tree: Tree, queue: Array, regions: Array, labels: Array, matches: Array
+) -> None:
+    for row in range(len(regions)):
+        if formulas.is_real(box_at(regions, row)):
+            region = in_every_lane(box_at(regions, row))
+            head, tail, _ = descend(tree, queue, most_covered, region, 0.5)
+            for tile in queue[head:tail]:
+                anchors = load_boxes(tree.corners, ~tile)
+                for lane in lanes.each(formulas.is_mostly_inside(lanes, anchors, region)):
+                    anchor = tree.anchor_of[~tile + lane]
+                    labels[anchor], matches[anchor] = IGNORED_LABEL, IGNORED_MATCH
+
+
+@inline
+def _place_boxes(
+    tree: Tree,
+    ledger: Ledger,
+    rule: MatchRule,
+    boxes: Array,
+    labels: Array,
+    size: Any,
+    per_box: Array,
+) -> bool:
+    """Note each anchor's best box and each box's claim, and tell whether a box lost its claim."""
+    note_from, any_lost = np.float32(rule.ignore_from), False
+    span = bipartite.GRADE_SPAN if rule.force == Force.BIPARTITE else np.float32(1)
+    for row in range(len(boxes)):
+        per_box[_LOST_GRADE, row] = 0
+        if not formulas.takes_part(box_at(boxes, row), labels[row]):
+            continue
+        box = in_every_lane(box_at(boxes, row))
+        seeker = Seeker(box, row, np.float32(0), size, rule.steps)
+        iou, ties = search(tree, ledger, seeker, min(note_from, _FIRST_CUT), span, note_from)
+        if not ties or rule.force == Force.NONE:
+            continue
+        if rule.force == Force.BIPARTITE:
+            per_box[_BEST_IOU, row] = iou
+            seeker = Seeker(box, row, iou, size, rule.steps)
+            slot, grade, distance = nearest_tied(tree, ledger, seeker, iou, ties)
+            held = ledger.claim_grade[slot], ledger.claim_distance[slot], ledger.claim_row[slot]
+            any_lost |= held[0] > 0
+            if not bipartite.wins((grade, distance, row), held):
+                per_box[_LOST_GRADE, row] = grade
+                continue
+            if held[0] > 0:
+                per_box[_LOST_GRADE, held[2]] = held[0]
+            claim(ledger, slot, grade, distance, row)
+        elif rule.force == Force.TIES or rule.force == Force.TIES_LAST:
+            for slot in ledger.tied[:ties]:
+                claim(ledger, slot, iou, _NO_DISTANCE, row)
+        else:
+            slot = lowest_tied(tree, ledger, ties)
+            if rule.force == Force.LAST or ledger.claim_grade[slot] == 0:
+                claim(ledger, slot, iou, _NO_DISTANCE, row)
+    return any_lost
+
+
+@helper
+def _place_losers(
+    tree: Tree, ledger: Ledger, rule: MatchRule, boxes: Array, size: Any, per_box: Array
+) -> None:
+    """Let each loser claim the best anchor that it can win, which may make another loser.
+
+    This is the Suitor algorithm of Manne and Halappanavar. Any order ends in the greedy matching;
+    the strongest first displaces the fewest.
+    """
+    lost = per_box[_LOST_GRADE]
+    waiting: list[Any] = [(-lost[row], row) for row in range(len(lost)) if lost[row] > 0]
+    heapify(waiting)
+    while waiting:
+        negated, row = heappop(waiting)
+        box = in_every_lane(box_at(boxes, row))
+        seeker = Seeker(box, row, per_box[_BEST_IOU, row], size, rule.steps)
+        iou, ties = search(tree, ledger, seeker, -negated * STEP_DOWN, bipartite.GRADE_SPAN, None)
+        if ties:
+            slot, grade, distance = nearest_tied(tree, ledger, seeker, iou, ties)
+            if ledger.claim_grade[slot] > 0:
+                heappush(waiting, (-ledger.claim_grade[slot], np.int64(ledger.claim_row[slot])))
+            claim(ledger, slot, grade, distance, row)
+
+
+@inline
+def _write_matches(
+    tree: Tree,
+    ledger: Ledger,
+    rule: MatchRule,
+    boxes: Array,
+    box_labels: Array,
+    labels: Array,
+    matches: Array,
+) -> int:
+    """Turn the notes into matches, and wipe them for the next image."""
+    reviewed, positives = -1, 0
+    for slot in ledger.noted[: ledger.noted_count[0]]:
+        iou, claimed = ledger.best_iou[slot], ledger.claim_grade[slot] > 0
+        ledger.best_iou[slot] = ledger.claim_grade[slot] = 0
+        anchor = tree.anchor_of[slot]
+        if not claimed and iou < rule.positive_from:
+            if iou > 0:
+                labels[anchor], matches[anchor] = IGNORED_LABEL, IGNORED_MATCH
+            continue
+        if rule.force == Force.TIES and iou == 0 and slot // WIDTH != reviewed:
+            reviewed = slot // WIDTH  # This anchor's own best box was too weak to be noted.
+            start = reviewed * WIDTH
+            store(ledger.best_row, start, _best_rows(tree, start, boxes, box_labels))
+        goes_by_claim = claimed and rule.force != Force.TIES
+        row = ledger.claim_row[slot] if goes_by_claim else ledger.best_row[slot]
+        labels[anchor], matches[anchor] = box_labels[row], row
+        ledger.tied[positives] = slot
+        positives += 1
+    ledger.noted_count[0] = 0
+    return positives
+
+
+@inline
+def _best_rows(tree: Tree, start: int, boxes: Array, labels: Array) -> Any:
+    anchors = load_boxes(tree.corners, start)
+    best, rows = lanes.full(np.float32(0)), lanes.full(np.int32(0))
+    for row in range(len(boxes)):
+        if formulas.takes_part(box_at(boxes, row), labels[row]):
+            iou = formulas.iou(lanes, in_every_lane(box_at(boxes, row)), anchors)
+            best, rows = lanes.maximum(iou, best), lanes.where(iou > best, row, rows)
+    return rows

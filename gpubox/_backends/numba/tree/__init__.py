@@ -1,0 +1,1 @@
+"""Trees of boxes, with which a kernel passes over most of them unseen."""

@@ -1,0 +1,21 @@
+"""The definition of every operation, in plain NumPy and bounded memory."""
+
+from ._assign import assign, prepare
+from ._detect import detect
+from ._facts import find_stranded, flag_boxes
+from ._iou import iou
+from ._mine import mine
+from ._nms import nms
+from ._rows import map_rows
+
+__all__ = [
+    "assign",
+    "detect",
+    "find_stranded",
+    "flag_boxes",
+    "iou",
+    "map_rows",
+    "mine",
+    "nms",
+    "prepare",
+]

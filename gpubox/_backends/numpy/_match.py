@@ -1,0 +1,105 @@
+"""Matching boxes to anchors by IoU."""
+
+import numpy as np
+
+from ..._arrays import Array
+from ..._core import bipartite, formulas
+from ..protocol import BACKGROUND_MATCH, IGNORED_MATCH, Batch, Force, MatchRule
+
+
+def match(anchors: Array, rule: MatchRule, batch: Batch, matches: Array) -> None:
+    for image, own in enumerate(matches):
+        valid = start_matches(anchors, batch, image, own)
+        boxes = batch.boxes[image]
+        rows = np.flatnonzero(formulas.takes_part(boxes.T, batch.labels[image]))
+        if valid is None:
+            _match_image(anchors, boxes, rows, rule, own)
+        else:
+            part = own[valid]
+            _match_image(anchors[:, valid], boxes, rows, rule, part)
+            own[valid] = part
+
+
+def start_matches(anchors: Array, batch: Batch, image: int, matches: Array) -> Array:
+    """Make an image's anchors background or ignored, and give the mask of valid ones, or None."""
+    matches.fill(BACKGROUND_MATCH)
+    for region in () if batch.regions is None else batch.regions[image]:
+        if formulas.is_real(region):
+            matches[formulas.is_mostly_inside(np, anchors, region)] = IGNORED_MATCH
+    if batch.sizes is None:
+        return None
+    valid = formulas.is_centred_within(anchors, *batch.sizes[image])
+    matches[~valid] = IGNORED_MATCH
+    return valid
+
+
+def _match_image(
+    anchors: Array, boxes: Array, rows: Array, rule: MatchRule, matches: Array
+) -> None:
+    """Write the ignore band, the threshold matches and the forced matches, each over the last."""
+    best_iou = np.zeros(len(matches), np.float32)
+    best_row, claims = np.full((2, len(matches)), -1, np.int32)
+    held = np.zeros((2, len(matches)), np.float32)  # The grade and distance of each claim.
+    for row in rows.tolist():
+        near, overlap = _overlaps(anchors, boxes[row])
+        if not len(near):
+            continue
+        known = best_iou[near]
+        best_iou[near], best_row[near[overlap > known]] = np.maximum(known, overlap), row
+
+        favourite = overlap.argmax()
+        if overlap[favourite] == 0 or rule.force == Force.NONE:
+            continue
+        if rule.force == Force.BIPARTITE:
+            _propose(anchors, boxes, rule, row, near, overlap, claims, held)
+        elif rule.force in (Force.TIES, Force.TIES_LAST):
+            claims[near[overlap == overlap[favourite]]] = row
+        elif rule.force == Force.LAST or claims[near[favourite]] < 0:
+            claims[near[favourite]] = row
+
+    matches[best_iou >= rule.ignore_from] = IGNORED_MATCH
+    np.copyto(matches, best_row, where=best_iou >= rule.positive_from)
+    np.copyto(matches, best_row if rule.force == Force.TIES else claims, where=claims >= 0)
+
+
+def _overlaps(anchors: Array, box: Array) -> tuple[Array, Array]:
+    """The anchors that a box cuts into, and its IoU with each."""
+    x1, y1, x2, y2 = anchors
+    near = ((x1 < box[2]) & (y1 < box[3]) & (x2 > box[0]) & (y2 > box[1])).nonzero()[0]
+    return near, formulas.iou(np, tuple(box), tuple(anchors.take(near, axis=1)))
+
+
+def _propose(
+    anchors: Array,
+    boxes: Array,
+    rule: MatchRule,
+    row: int,
+    near: Array,
+    overlap: Array,
+    claims: Array,
+    held: Array,
+) -> None:
+    """Give a box the best anchor whose holder it beats; a displaced holder then does the same.
+
+    In whatever order boxes propose, they end in the greedy matching of the pairs in their order.
+    """
+    while True:
+        best = overlap.max()
+        # Mostly a box wins an anchor of its highest grade, and the others need not be graded.
+        for floor in best * bipartite.GRADE_SPAN, 0:
+            chosen = overlap > floor
+            tried, grades = near[chosen], bipartite.grade(np, overlap[chosen], best)
+            distances = bipartite.distance(np, boxes[row], anchors.take(tried, axis=1), rule.steps)
+            holders = *held.take(tried, axis=1), claims[tried]
+            won = bipartite.wins((grades, distances, row), holders)
+            choice = np.lexsort((distances, -grades, ~won))[0]
+            if won[choice] and (not floor or grades[choice] == grades.max()):
+                break
+        else:
+            return
+        anchor = tried[choice]
+        held[:, anchor] = grades[choice], distances[choice]
+        row, claims[anchor] = claims[anchor], row
+        if row < 0:
+            return
+        near, overlap = _overlaps(anchors, boxes[row])

@@ -1,0 +1,20 @@
+"""Formulas for what a network's outputs must be."""
+
+from typing import Any
+
+from .formulas import COORDINATE_LIMIT
+
+NOT_A_PROBABILITY = "is not a probability. Apply softmax or sigmoid to logits first"
+
+
+def is_coordinate(value: Any) -> Any:
+    return (value >= -COORDINATE_LIMIT) & (value <= COORDINATE_LIMIT)
+
+
+def is_probability(value: Any) -> Any:
+    return (value >= 0) & (value <= 1)
+
+
+def is_whole(total: Any) -> Any:
+    """Whether a row of probabilities sums to 1, as closely as a softmax in bfloat16 does."""
+    return (total >= 0.98) & (total <= 1.02)

@@ -1,0 +1,98 @@
+"""The one description of an operation, and running it on arrays that have values."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._arrays import Array, Framework
+from .route import Route
+
+Spec = tuple[tuple[Any, ...], np.dtype[Any]]
+"""A result's shape and dtype. A size of None is unknown."""
+
+BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i4", "i8", "f4", "f8"))
+
+
+class Operation(ABC):
+    """What gpubox knows of one kind of call. `call` derives the rest, for each library and tracer.
+
+    A subclass is a dataclass of the call's settings. They are Python literals, so that a compiled
+    graph can hold them; only a field named `anchors` is `PreparedAnchors`.
+    """
+
+    __slots__ = ()
+
+    arguments: ClassVar[tuple[str, ...]]
+    """The names of the array arguments."""
+    optional: ClassVar[tuple[str, ...]] = ()
+    """Those that may be None."""
+    carries_gradient: ClassVar[bool] = False
+    """Whether gradients flow through it."""
+    has_varying_length: ClassVar[bool] = False
+    """Whether values decide how many rows the results have."""
+    __match_args__: ClassVar[tuple[str, ...]]
+    """The names of the settings, from `dataclass`."""
+
+    backend: Any
+
+    _kinds: ClassVar[dict[str, type["Operation"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Operation._kinds[cls.__name__] = cls
+
+    @staticmethod
+    def named(name: str) -> type["Operation"]:
+        return Operation._kinds[name]
+
+    @property
+    def wanted_device(self) -> str | None:
+        """Where the results are to be left, for an operation with a `device` setting."""
+        return getattr(self, "device", None)
+
+    def lead(self, *given: Any) -> Any:
+        """The argument whose library and device the results follow."""
+        return given[0]
+
+    def take(self, route: Route, *given: Any) -> Sequence[Array]:
+        """The arguments as NumPy or CuPy arrays."""
+        return [
+            None if x is None and name in self.optional else route.take(x, name)
+            for name, x in zip(self.arguments, given, strict=True)
+        ]
+
+    @abstractmethod
+    def check_shapes(self, *arrays: Any) -> None:
+        """Raise unless the arguments fit together. Each has only a `shape` and a `dtype`."""
+
+    @abstractmethod
+    def results(self, *arrays: Any) -> Sequence[Spec]:
+        """What the call gives, from the same. A varying length is given at its longest."""
+
+    @abstractmethod
+    def run(self, route: Route, results: Sequence[Array], *arrays: Any) -> int | None:
+        """Check the values, and have the route's backend fill `results`, which are not empty.
+
+        If `has_varying_length`, give the number of rows filled.
+        """
+
+    def traced(self, framework: Framework, *tensors: Any) -> Sequence[Array]:
+        """The same results in a framework's own ops, for tracers that cannot call a kernel."""
+        raise NotImplementedError
+
+    @property
+    def has_traced_form(self) -> bool:
+        return type(self).traced is not Operation.traced
+
+
+def execute(
+    operation: Operation, given: Sequence[Any], buffers: Sequence[Array] | None = None
+) -> Sequence[Array]:
+    """An operation's results in the caller's library, or in `buffers` on the backend's device."""
+    with Route(operation.lead(*given), operation.backend, operation.wanted_device) as route:
+        arrays = operation.take(route, *given)
+        operation.check_shapes(*arrays)
+        results = buffers or route.allocate(operation.results(*arrays))
+        rows = operation.run(route, results, *arrays) if results[0].size else None
+        return route.hand_back(results, rows)

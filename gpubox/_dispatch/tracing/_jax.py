@@ -1,0 +1,83 @@
+"""Under JAX's transformations, a kernel is a callback on XLA's own buffers and stream."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..._arrays import PLAIN, Array, gpu, leading_array
+from ..._backends import available_backends
+from ..operation import Operation, execute
+from .arguments import put_together, result_specs, take_apart
+
+
+def calls_kernels(operation: Operation) -> bool:
+    platform = jax.default_backend()
+    has_kernels = platform == "cpu" or (platform == "gpu" and "cuda" in available_backends())
+    # Own ops can be split over devices, where a callback would gather its arguments on each.
+    shards_better = operation.has_traced_form and jax.device_count() > 1
+    is_recent = jax.__version_info__ >= (0, 8)
+    return has_kernels and is_recent and not shards_better and not operation.has_varying_length
+
+
+def refusal(operation: Operation) -> TypeError:
+    reason = (
+        "the length of its result depends on values"
+        if operation.has_varying_length
+        else "that takes JAX 0.8 or later on a CPU, or on a CUDA GPU with CuPy"
+    )
+    return TypeError(
+        f"JAX cannot trace this call: {reason}. Make it outside the compiled function, on the "
+        "arrays that go in or come out"
+    )
+
+
+def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
+    from jax.experimental.buffer_callback import buffer_callback
+
+    tensors: list[Array] = []
+    structure = take_apart(given, lambda x: isinstance(x, jax.Array), tensors)
+    specs = result_specs(operation, given)
+    kinds = [jax.ShapeDtypeStruct(s, jax.dtypes.canonicalize_dtype(dtype)) for s, dtype in specs]
+    same_dtypes = all(kind.dtype == dtype for kind, (_, dtype) in zip(kinds, specs, strict=True))
+
+    def fill(context: Any, buffers: Sequence[Any], *values: Any) -> None:
+        device = PLAIN.device(buffers[0])
+        with _on_stream_of(context, device):
+            results = [_view(buffer, device) for buffer in buffers]
+            arguments = put_together(structure, [_view(value, device) for value in values])
+            if same_dtypes and _runs_in_place(operation, arguments, device):
+                execute(operation, arguments, results)
+                return
+            for result, found in zip(results, execute(operation, arguments), strict=True):
+                result[...] = gpu.move(found, device)
+
+    callback = buffer_callback(fill, kinds, vmap_method="sequential")
+    return callback(*map(jax.lax.stop_gradient, tensors))
+
+
+def _runs_in_place(operation: Operation, arguments: Sequence[Any], device: int | None) -> bool:
+    own_backends = ("numba", "numpy") if device is None else ("cuda",)
+    lead = leading_array(operation.lead(*arguments))
+    is_at_home = operation.wanted_device is None and PLAIN.device(lead) == device
+    return is_at_home and operation.backend in (None, *own_backends)
+
+
+def _view(buffer: Any, device: int | None) -> Array:
+    return np.asarray(buffer) if device is None else gpu.view(buffer, device)
+
+
+@contextmanager
+def _on_stream_of(context: Any, device: int | None) -> Iterator[None]:
+    if device is None:
+        yield
+        return
+    with gpu.Scope(device) as scope:
+        outer = scope.cupy_stream()
+        gpu.external_stream(context.stream).use()
+        try:
+            yield
+        finally:
+            outer.use()

@@ -1,0 +1,86 @@
+"""In a TensorFlow graph, a kernel is a call to the host."""
+
+import atexit
+import ctypes
+import gc
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..._arrays import Array, gpu, private
+from ..._arrays._tensorflow import split_rows
+from ..operation import Operation, execute
+from .arguments import Outline, outline, put_together, take_apart
+
+
+def calls_kernels(operation: Operation) -> bool:
+    # Own ops go first: Keras turns XLA on by itself, and a SavedModel cannot hold a callback.
+    return not operation.has_traced_form and not private.tensorflow_compiles_with_xla()
+
+
+def refusal(operation: Operation) -> TypeError:
+    return TypeError(
+        "this call cannot be compiled by XLA (jit_compile=True, which Keras turns on for a GPU). "
+        "Assign in the input pipeline, with Dataset.map, and pass the targets in; or make the call "
+        "outside the compiled function, in a plain tf.function or eagerly"
+    )
+
+
+def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
+    _spare_iterators_at_exit()
+    depths = [x.ragged_rank if isinstance(x, tf.RaggedTensor) else 0 for x in given]
+    flat = [
+        (x.flat_values, *x.nested_row_splits) if depth else x
+        for x, depth in zip(given, depths, strict=True)
+    ]
+    tensors: list[Array] = []
+    structure = take_apart(flat, tf.is_tensor, tensors)
+
+    def on_host(*values: Array) -> list[Array]:
+        parts = zip(put_together(structure, values), depths, strict=True)
+        arguments = [_as_lists(*x) if depth else x for x, depth in parts]
+        return [gpu.move(result, None) for result in execute(operation, arguments)]
+
+    # Shapes are checked when the graph runs, since even the number of axes may be unknown.
+    unknown = [tf.is_tensor(x) and tf.TensorShape(x.shape).rank is None for x in given]
+    specs = operation.results(
+        *(
+            Outline((None,) * 3, np.dtype(x.dtype.as_numpy_dtype)) if no_rank else outline(x)
+            for x, no_rank in zip(given, unknown, strict=True)
+        )
+    )
+    results = tf.numpy_function(
+        on_host,
+        [tf.stop_gradient(tf.convert_to_tensor(tensor)) for tensor in tensors],
+        [tf.as_dtype(dtype) for _, dtype in specs],
+        stateful=False,
+        name=f"gpubox_{type(operation).__name__}",
+    )
+    results = results if isinstance(results, list) else [results]
+    for result, (shape, _) in zip(results, specs, strict=True) if not unknown[0] else ():
+        result.set_shape((None, *shape[1:]) if operation.has_varying_length else shape)
+    return results
+
+
+def _as_lists(values: Array, *nested_splits: Array) -> Any:
+    for splits in reversed(nested_splits):
+        values = split_rows(values, splits)
+    return values
+
+
+@cache
+def _spare_iterators_at_exit() -> None:
+    """Keep a pipeline that is still prefetching from hanging the process when it ends.
+
+    An exiting Python stops any thread that asks for the GIL, as a callback does, and an iterator's
+    destructor then waits for that thread for ever. So the last iterators are left to the system.
+    """
+
+    @atexit.register
+    def spare() -> None:
+        for thing in gc.get_objects():
+            if tf.data.Iterator in type(thing).__mro__:
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))

@@ -1,0 +1,54 @@
+"""Arguments as a flat list of tensors, which is what graphs take, and back."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._arrays import Array, dtype_named, library_of
+from ..operation import Operation, Spec
+
+
+class Outline(NamedTuple):
+    """What is known of an array while tracing."""
+
+    shape: tuple[Any, ...]
+    dtype: np.dtype[Any]
+
+
+def take_apart(x: Any, is_tensor: Callable[[Any], bool], tensors: list[Array]) -> Any:
+    """`x` with each tensor, also in lists, moved to `tensors` and replaced by its place there."""
+    if isinstance(x, list | tuple):
+        return [take_apart(item, is_tensor, tensors) for item in x]
+    if x is None or not is_tensor(x):
+        return x
+    tensors.append(x)
+    return {"tensor": len(tensors) - 1}
+
+
+def put_together(structure: Any, values: Sequence[Array]) -> Any:
+    if isinstance(structure, list):
+        return [put_together(item, values) for item in structure]
+    return values[structure["tensor"]] if isinstance(structure, dict) else structure
+
+
+def outline(x: Any) -> Any:
+    """For a list of images, only the first size and the number of axes are sure."""
+    if x is None:
+        return None
+    if isinstance(x, list | tuple):
+        inner = outline(x[0]) if x else Outline((4,), np.dtype(np.float32))  # No rows.
+        return Outline((len(x), *inner.shape), inner.dtype)
+    library: Any = library_of(x)
+    if library.owns(x):
+        return Outline(tuple(x.shape), dtype_named(library.dtype_name(x)))
+    array = library.unwrap(x)
+    return Outline(array.shape, array.dtype)
+
+
+def result_specs(operation: Operation, given: Sequence[Any]) -> Sequence[Spec]:
+    """For tracers that know all sizes. Lists are checked when the graph runs."""
+    outlines = [outline(x) for x in given]
+    if not any(isinstance(x, list | tuple) for x in given):
+        operation.check_shapes(*outlines)
+    return operation.results(*outlines)
