@@ -9,9 +9,12 @@ import torchvision
 
 import gpubox
 
-from .. import peers, workloads
-from . import contenders
-from .contenders import array_peers, from_host, in_graph, on_cupy, on_torch
+from .. import workloads
+from ..peers.anchor_matching import dense_assign, torchvision_assign
+from ..peers.detect import torchvision_detect
+from ..peers.iou import dense_iou
+from ..peers.mining import double_sort_mining, sort_mining, topk_mining
+from .contenders import array_peers, from_host, in_graph, on_cupy, on_torch, torch_peer
 
 
 class Row(NamedTuple):
@@ -49,8 +52,8 @@ def _assign_row(name, anchors, batch, check=False, **targets):
     assign = gpubox.Assigner(anchors, variances=workloads.VARIANCES, check=check)
     images, rows = batch[1].shape
     counters = np.arange(images)[:, None], np.arange(rows, dtype=np.int32)
-    rivals = array_peers(contenders.dense_assign, anchors, *counters)
-    rivals["torchvision"] = contenders.torchvision_assign(anchors)
+    rivals = array_peers(dense_assign, anchors, *counters)
+    rivals["torchvision"] = torch_peer(torchvision_assign, anchors)
     return Row(f"assign, {name}", batch, _ours(assign, waits=check), rivals, **targets)
 
 
@@ -76,7 +79,7 @@ def assign_variants(tiny):
         'assign, SSD300 x 32, host boxes with device="cuda"',
         batch,
         {"gpubox, NumPy": from_host(uploading)},
-        {"torchvision": contenders.torchvision_assign(anchors, upload_each_call=True)},
+        {"torchvision": torch_peer(torchvision_assign, anchors, boxes_on="cpu")},
         speedup=(20, None),
     )
 
@@ -95,9 +98,9 @@ def mining(tiny):
             workloads.loss_batches(*shape, variants=1)[0],
             _ours(gpubox.hard_negative_mining),
             {
-                "torch.topk": on_torch(contenders.topk_mining),
-                "torchvision": on_torch(partial(peers.double_sort_mining, ratio=contenders.RATIO)),
-                **array_peers(contenders.sort_mining, np.arange(shape[0])),
+                "torch.topk": on_torch(partial(topk_mining, ratio=3)),
+                "torchvision": on_torch(partial(double_sort_mining, ratio=3)),
+                **array_peers(partial(sort_mining, ratio=3), np.arange(shape[0])),
             },
             speedup=(2, 5),
         )
@@ -109,7 +112,7 @@ def iou(tiny):
         "IoU matrix, 2,000 x 200,000",
         tuple(workloads.boxes(rng, count) for count in ((5, 80) if tiny else (2000, 200_000))),
         _ours(gpubox.box_iou),
-        {"torchvision": on_torch(torchvision.ops.box_iou), **array_peers(contenders.dense_iou)},
+        {"torchvision": on_torch(torchvision.ops.box_iou), **array_peers(dense_iou)},
         speedup=(1, None),
         bandwidth=(0.7, 0.9),
     )
@@ -132,7 +135,7 @@ def detection(tiny):
             f"detect, 32 x 8732 x 21, {scores} scores",
             workloads.network_outputs(rng, anchors, images, columns, trained),
             _ours(detect, waits=True),
-            {"torchvision": contenders.torchvision_detect(anchors, (1, 1))},
+            {"torchvision": torch_peer(torchvision_detect, anchors, (1, 1))},
             speedup=(10, 50),
         )
 

@@ -17,7 +17,7 @@ FIRST_CALLS = {
 
 
 def python(code, **environment):
-    command, checkout = [sys.executable, "-c", code], Path(__file__).parents[1]
+    command, checkout = [sys.executable, "-c", code], Path(__file__).parents[2]
     subprocess.run(command, cwd=checkout, env=os.environ | environment, check=True)
 
 

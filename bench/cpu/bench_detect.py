@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpubox
 
-from . import peers
-from .contenders import FLOOR, OURS, enter
-from .workloads import VARIANCES, network_outputs, proposals
+from .. import peers
+from ..contenders import FLOOR, OURS, enter
+from ..workloads import VARIANCES, network_outputs, proposals
 
 
 def torchvision_nms():

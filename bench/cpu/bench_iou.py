@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 
 import gpubox
 
-from . import peers
-from .contenders import FLOOR, OURS, enter
-from .workloads import boxes
+from .. import peers
+from ..contenders import FLOOR, OURS, enter
+from ..workloads import boxes
 
 
 def powerboxes(name):

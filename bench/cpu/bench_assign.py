@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpubox
 from gpubox import anchors as presets
 
-from . import peers
-from .contenders import FLOOR, OURS, enter
-from .workloads import CROWD, FACES, LARGE_OBJECTS, VARIANCES, batches, boxes
+from .. import peers
+from ..contenders import FLOOR, OURS, enter
+from ..workloads import CROWD, FACES, LARGE_OBJECTS, VARIANCES, batches, boxes
 
 
 def retinanet():

@@ -1,68 +1,46 @@
-"""The same work done with other libraries, each in the fastest form found for it.
+"""Matching fixed anchors by IoU, and SSD's encoding.
 
-A peer is `(convert, call)`: `convert` puts NumPy inputs into the form that it likes, outside the
-timing. The assignment peers force matches by the last-wins rule, their cheapest, and give
-`(labels, offsets)`. Under XLA, a loop over the boxes often beats the whole IoU matrix.
+These force matches by the last-wins rule, their cheapest, and give `(labels, offsets)` with no
+`matches`, so they do less than gpubox. Under XLA, a loop over the boxes often beats the IoU matrix.
 """
 
 from functools import partial
 
 import numpy as np
 
-from .workloads import VARIANCES
+from ..workloads import VARIANCES
+from .convert import to_jax, to_tensorflow, to_torch, without_padding
+from .iou import dense_iou, overlaps
+from .namespaces import jax_namespace, tensorflow_namespace
 
 
-def as_given(*arrays):
-    return arrays
-
-
-def to_torch(*arrays):
-    import torch
-
-    return tuple(torch.from_numpy(np.array(array)) for array in arrays)
-
-
-def to_tensorflow(*arrays):
-    import tensorflow as tf
-
-    return tuple(tf.constant(array) for array in arrays)
-
-
-def to_jax(*arrays):
-    import jax.numpy as jnp
-
-    return tuple(jnp.asarray(array) for array in arrays)
-
-
-def without_padding(boxes, labels):
-    real = labels > 0
-    return (
-        [image[rows] for image, rows in zip(boxes, real, strict=True)],
-        [image[rows] for image, rows in zip(labels, real, strict=True)],
-    )
-
-
-def torchvision_assign(anchors):
+def torchvision_assign(anchors, device="cpu", boxes_on=None):
+    """SSD's own loop over images. Boxes that wait on another device are uploaded in each call."""
     import torch
     from torchvision.models.detection._utils import BoxCoder, SSDMatcher
     from torchvision.ops import box_iou
 
-    (anchors,) = to_torch(anchors)
+    (anchors,) = to_torch(anchors, device=device)
     matcher, coder = SSDMatcher(0.5), BoxCoder([1 / variance for variance in VARIANCES])
 
+    def convert(*batch):
+        return [to_torch(*part, device=boxes_on or device) for part in without_padding(*batch)]
+
     def call(boxes, labels):
-        out_labels = torch.zeros((len(boxes), len(anchors)), dtype=torch.int32)
-        offsets = torch.zeros((len(boxes), len(anchors), 4))
+        out_labels = torch.zeros((len(boxes), len(anchors)), dtype=torch.int32, device=device)
+        offsets = torch.zeros((len(boxes), len(anchors), 4), device=device)
         for image, own in enumerate(boxes):
             if len(own):
+                own = own.to(device)
                 matches = matcher(box_iou(own, anchors))
-                positive = torch.where(matches >= 0)[0]
-                rows = matches[positive]
-                out_labels[image, positive] = labels[image][rows]
-                offsets[image, positive] = coder.encode_single(own[rows], anchors[positive])
+                # A CPU gains by encoding only the positives; a GPU would wait to find them.
+                some = slice(None) if anchors.is_cuda else torch.where(matches >= 0)[0]
+                rows = matches[some]
+                out_labels[image, some] = labels[image].to(device)[rows] * (rows >= 0)
+                offsets[image, some] = coder.encode_single(own[rows], anchors[some])
         return out_labels, offsets
 
-    return lambda *batch: [to_torch(*part) for part in without_padding(*batch)], call
+    return convert, call
 
 
 def dali_assign(anchors):
@@ -87,15 +65,6 @@ def dali_assign(anchors):
     return without_padding, call
 
 
-def _overlaps(xp, box, anchor):
-    width = xp.maximum(xp.minimum(box[2], anchor[2]) - xp.maximum(box[0], anchor[0]), 0.0)
-    height = xp.maximum(xp.minimum(box[3], anchor[3]) - xp.maximum(box[1], anchor[1]), 0.0)
-    areas = (box[2] - box[0]) * (box[3] - box[1]) + (anchor[2] - anchor[0]) * (
-        anchor[3] - anchor[1]
-    )
-    return width * height / (areas - width * height)
-
-
 def _offsets(log, box, anchor):
     sides = anchor[2] - anchor[0], anchor[3] - anchor[1]
     shifts = [(box[i] + box[i + 2] - anchor[i] - anchor[i + 2]) / (2 * sides[i]) for i in (0, 1)]
@@ -107,15 +76,16 @@ def tensorflow_assign(anchors, looped=False):
     """`call` takes a padded batch of any size, and can go into `Dataset.map`."""
     import tensorflow as tf
 
+    xp = tensorflow_namespace()
     columns, count = to_tensorflow(*np.asarray(anchors).T), len(anchors)
 
     def by_matrix(boxes):
-        iou = _overlaps(tf, tf.unstack(boxes[..., None], axis=2), columns)
+        iou = overlaps(xp, tf.unstack(boxes[..., None], axis=2), columns)
         return tf.reduce_max(iou, 1), tf.argmax(iou, 1, tf.int32), tf.argmax(iou, 2, tf.int32)
 
     def by_loop(boxes):
         def step(row, best, matches, favourites):
-            iou = _overlaps(tf, tf.unstack(boxes[:, row, :, None], axis=1), columns)
+            iou = overlaps(xp, tf.unstack(boxes[:, row, :, None], axis=1), columns)
             tops = tf.where(iou == tf.reduce_max(iou, 1, keepdims=True), tf.range(count), count)
             favourites = favourites.write(row, tf.reduce_min(tops, 1))
             return row + 1, tf.maximum(best, iou), tf.where(iou > best, row, matches), favourites
@@ -148,11 +118,12 @@ def jax_assign(anchors):
     import jax
     import jax.numpy as jnp
 
+    xp = jax_namespace()
     columns, count = to_jax(*np.asarray(anchors).T), len(anchors)
 
     def one_image(boxes, labels):
         def step(state, row):
-            (best, matches), iou = state, _overlaps(jnp, boxes[row], columns)
+            (best, matches), iou = state, overlaps(xp, boxes[row], columns)
             favourite = jnp.where(iou == iou.max(), jnp.arange(count), count).min()
             return (jnp.maximum(best, iou), jnp.where(iou > best, row, matches)), favourite
 
@@ -172,6 +143,26 @@ def jax_assign(anchors):
     return to_jax, lambda *batch: jax.block_until_ready(compiled(*batch))
 
 
+def dense_assign(xp, anchors, images, rows, boxes, labels):
+    """`images` (B, 1) and `rows` (G,) count from 0."""
+    iou = dense_iou(xp, boxes, anchors)
+    matches = xp.where(xp.amax(iou, 1) > 0.5, iou.argmax(1), -1)
+    claims = xp.scatter_max(
+        xp.full_like(matches, -1, dtype=rows.dtype).reshape(-1),
+        (images * len(anchors) + iou.argmax(2)).reshape(-1),
+        xp.where(labels > 0, rows, -1).reshape(-1),
+    ).reshape(matches.shape)
+    matches = xp.where(claims >= 0, claims, matches)
+
+    chosen = matches.clip(0, None)
+    matched = boxes[images, chosen]
+    offsets = xp.stack(_offsets(xp.log, [matched[..., i] for i in range(4)], anchors.T), -1)
+    return (
+        xp.where(matches >= 0, labels[images, chosen], 0),
+        xp.where(matches[..., None] >= 0, offsets, 0),
+    )
+
+
 ASSIGN = {
     "DALI": dali_assign,
     "TF XLA": tensorflow_assign,
@@ -179,77 +170,3 @@ ASSIGN = {
     "jax.jit": jax_assign,
     "torchvision": torchvision_assign,
 }
-
-
-def topk_mining(losses, labels, ratio):
-    import torch
-
-    positive = labels > 0
-    quotas = (ratio * positive.sum(1, keepdim=True)).long()
-    most = min(int(quotas.max()), losses.shape[1])
-    hardest = losses.masked_fill(positive, -torch.inf).topk(most, sorted=len(losses) > 1).indices
-    return positive | torch.zeros_like(positive).scatter_(1, hardest, torch.arange(most) < quotas)
-
-
-def partition_mining(losses, labels, ratio):
-    """Keeps every loss that ties with the last, so it does less than gpubox."""
-    keep = labels > 0
-    for row, own in zip(keep, losses, strict=True):
-        if quota := min(int(ratio * np.count_nonzero(row)), len(row)):
-            negatives = own.copy()
-            negatives[row] = -np.inf
-            negatives.partition(-quota)
-            row |= own >= negatives[-quota]
-    return keep
-
-
-def double_sort_mining(losses, labels, ratio):
-    import torch
-
-    positive = labels > 0
-    order = losses.masked_fill(positive, -torch.inf).argsort(1, descending=True)
-    return positive | (order.argsort(1) < ratio * positive.sum(1, keepdim=True))
-
-
-MINING = {
-    "torch.topk": (to_torch, topk_mining),
-    "np.partition": (as_given, partition_mining),
-    "double sort": (to_torch, double_sort_mining),
-}
-
-
-def torchvision_iou(kind):
-    from torchvision import ops
-
-    functions = {
-        "iou": ops.box_iou,
-        "giou": ops.generalized_box_iou,
-        "diou": ops.distance_box_iou,
-        "ciou": ops.complete_box_iou,
-        # torchvision has no such kind; this is its intersection over its area.
-        "iof": lambda a, b: ops.boxes._box_inter_union(a, b)[0] / ops.box_area(a)[:, None],
-    }
-    return to_torch, functions[kind]
-
-
-def torchvision_detect(anchors, image_shape):
-    """SSD's own post-processing. It takes logits, so its time includes a softmax."""
-    from types import SimpleNamespace
-
-    from torchvision.models.detection._utils import BoxCoder
-    from torchvision.models.detection.ssd import SSD
-
-    (anchors,) = to_torch(anchors)
-    model = SimpleNamespace(
-        box_coder=BoxCoder([1 / variance for variance in VARIANCES]),
-        score_thresh=0.01,
-        nms_thresh=0.45,
-        topk_candidates=400,
-        detections_per_img=200,
-    )
-
-    def call(offsets, logits):
-        heads, images = {"bbox_regression": offsets, "cls_logits": logits}, len(offsets)
-        return SSD.postprocess_detections(model, heads, [anchors] * images, [image_shape] * images)
-
-    return lambda offsets, scores: to_torch(offsets, np.log(scores)), call

@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 
 import gpubox
 
-from . import peers
-from .contenders import FLOOR, OURS, enter
-from .workloads import loss_batches
+from .. import peers
+from ..contenders import FLOOR, OURS, enter
+from ..workloads import loss_batches
 
 # Rows, length, what is done to the losses, and negatives per positive.
 CASES = {

@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 
 import gpubox
 
-from . import peers, workloads
-from .workloads import VARIANCES
+from .. import peers, workloads
+from ..workloads import VARIANCES
 
 ANCHORS = gpubox.anchors.ssd300()
 FRAMEWORKS = {"torch": peers.to_torch, "TensorFlow": peers.to_tensorflow, "JAX": peers.to_jax}

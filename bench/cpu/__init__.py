@@ -1,0 +1,1 @@
+"""The rows that `scripts/bench` times on a CPU."""
