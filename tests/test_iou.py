@@ -69,7 +69,10 @@ def test_large_matrices(backend, n, m):
     rng = np.random.default_rng(1)
     a, b = smooth_boxes(rng, n), smooth_boxes(rng, m)
     expected = box_iou(a[:, None], b[None], aligned=True, backend="numpy")
-    assert_array_equal(box_iou(a, b, backend=backend), expected)
+    found = box_iou(a, b, backend=backend)
+    assert_array_equal(found, expected)
+    for i, j in rng.integers(0, (n, m), (300, 2)):
+        assert found[i, j] == oracle.iou(a[i], b[j])
 
 
 def test_no_boxes(backend):

@@ -10,6 +10,7 @@ import gpubox
 from gpubox._backends import named_backend
 from gpubox._dispatch import elementwise
 
+from . import oracle, oracle_boxes
 from .strategies import smooth_boxes
 
 VARIANCES = 0.1, 0.15, 0.2, 0.3
@@ -20,6 +21,14 @@ UNARY = {
     "flip": gpubox.flip_boxes,
     "flip down": partial(gpubox.flip_boxes, horizontal=False, vertical=True),
     "crop": partial(gpubox.crop_boxes, window=(0.1, 0.3, 0.7, 1.2)),
+}
+ORACLES = {
+    "to centres": lambda box: oracle.centre_size([box[1], box[0], box[3], box[2]]),
+    "from centres": lambda box: [box[0] - box[2] / 2, box[1] - box[3] / 2, box[2], box[3]],
+    "normalize": partial(oracle_boxes.normalize, image_shape=(375, 500)),
+    "flip": partial(oracle_boxes.flip, horizontal=True, vertical=False),
+    "flip down": partial(oracle_boxes.flip, horizontal=False, vertical=True),
+    "crop": partial(oracle_boxes.crop, window=(0.1, 0.3, 0.7, 1.2)),
 }
 
 
@@ -45,7 +54,9 @@ def in_small_parts(function, *operands):
 @pytest.mark.parametrize("name", UNARY)
 def test_one_operand(name, dtype):
     boxes = boxes_of((3, 2731), dtype)[:, ::-1]
-    assert_array_equal(UNARY[name](boxes), in_small_parts(UNARY[name], boxes), strict=True)
+    found = UNARY[name](boxes)
+    assert_array_equal(found, in_small_parts(UNARY[name], boxes), strict=True)
+    assert_allclose(found[1], list(map(ORACLES[name], boxes[1].tolist())), atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
