@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from .cuda.devices import any_gpu
+from .selection import Selection
 
 settings.register_profile(
     "seeded",
@@ -16,6 +17,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--light", action="store_true", help="leave out the heavy tests")
+    parser.addoption("--no-skips", action="store_true", help="fail unless every test can run")
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(Selection(config.option.light, config.option.no_skips))
 
 
 @pytest.fixture(params=["numpy", "numba", "cuda"])

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import gpubox
@@ -76,6 +77,7 @@ print(right)
     assert run_python(BUSY + code, NUMBA_NUM_THREADS="3") == "200\n"
 
 
+@pytest.mark.heavy
 def test_memory_does_not_grow_over_100_000_calls():
     code = """
         import resource

@@ -1,7 +1,6 @@
 """The examples in the README, the manual and the docstrings run, and print what they show."""
 
 import doctest
-import pkgutil
 import re
 from importlib import import_module
 
@@ -14,19 +13,31 @@ from .processes import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCOPE = {"gpubox": gpubox, "np": np}
+FRAMEWORK = re.compile(r"(^|>>> )(import|from) (jax|keras|tensorflow|torch)|>>> .*\btf\b", re.M)
 
 
-def test_docstrings():
-    found = pkgutil.walk_packages(gpubox.__path__, "gpubox.", onerror=lambda name: None)
-    names = [m.name for m in found if not re.search(r"__main__|_backends\.", m.name)]
-    results = [doctest.testmod(import_module(name), extraglobs=SCOPE) for name in names]
-    assert sum(result.attempted for result in results) > 20
-    assert not any(result.failed for result in results)
+def with_examples(paths):
+    texts = {path: path.read_text("utf-8") for path in paths}
+    return [
+        pytest.param(
+            path,
+            id=path.relative_to(ROOT).as_posix(),
+            marks=[pytest.mark.heavy] if FRAMEWORK.search(text) else [],
+        )
+        for path, text in texts.items()
+        if ">>> " in text
+    ]
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if ">>>" in page.read_text("utf-8")], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("path", with_examples(sorted(ROOT.glob("gpubox/**/*.py"))))
+def test_docstrings(path):
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    result = doctest.testmod(import_module(name), extraglobs=SCOPE)
+    assert result.attempted
+    assert not result.failed
+
+
+@pytest.mark.parametrize("page", with_examples(PAGES))
 def test_pages(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = re.sub(r"^```.*", "", page.read_text("utf-8"), flags=re.MULTILINE)

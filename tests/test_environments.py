@@ -43,6 +43,7 @@ def test_a_package_that_is_broken_at_import(tmp_path, package, name, failure):
     assert name not in available
 
 
+@pytest.mark.needs("cupy")
 def test_cupy_without_a_gpu():
     output = run_python("import cupy" + MAIN_JOB + ASK_FOR.format("cuda"), CUDA_VISIBLE_DEVICES="")
     matches, message, available = output.splitlines()
@@ -54,6 +55,7 @@ def test_numba_with_its_compiler_switched_off():
     assert run_python(MAIN_JOB, NUMBA_DISABLE_JIT="1") == "[0 1]\n"
 
 
+@pytest.mark.heavy
 def test_no_writable_cache_folder():
     # Permissions do not stop root, so each folder fails Numba's own test of it.
     code = """
@@ -68,6 +70,7 @@ caching._CacheLocator.ensure_cache_path = refuse
     assert output == "[0 1]\nTrue\n"
 
 
+@pytest.mark.heavy
 def test_only_what_is_called_is_compiled_and_it_is_cached(tmp_path):
     code = "import gpubox; gpubox.box_iou([[0, 0, 1, 1]], [[0, 0, 1, 1]])"
     options = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
@@ -82,6 +85,7 @@ if platform.machine() == "x86_64":
     PROCESSORS["AVX2"] = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("processor", PROCESSORS)
 def test_the_numba_kernels_with_bounds_checks(tmp_path, processor):
     options = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path), **PROCESSORS[processor]}

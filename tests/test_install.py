@@ -8,6 +8,8 @@ import pytest
 
 from .processes import ROOT, run
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
