@@ -69,9 +69,12 @@ def test_two_operands(function, shape, anchor_shape, dtype):
     call = partial(function, variances=VARIANCES)
     operands = boxes_of(shape, dtype), boxes_of(anchor_shape, dtype, padded=False)
     tolerance = 1e-6 if dtype == "f4" else 1e-14
-    assert_allclose(
-        call(*operands), in_small_parts(call, *operands), tolerance, tolerance, strict=True
-    )
+    found = call(*operands)
+    assert_allclose(found, in_small_parts(call, *operands), tolerance, tolerance, strict=True)
+    scalar = oracle.encode if function is gpubox.encode_boxes else oracle.decode
+    boxes, anchors, found = (x.reshape(-1, 4) for x in np.broadcast_arrays(*operands, found))
+    for row in np.flatnonzero(boxes.any(axis=1))[::50]:
+        assert_allclose(found[row], scalar(boxes[row], anchors[row], VARIANCES), 1e-4, 1e-4)
 
 
 def test_decoded_sides_are_rounded_from_float64():

@@ -34,4 +34,5 @@ def test_box_encoder_apart_from_exact_ties(backend, images):
         is_best = iou == iou.max(axis=1, keepdims=True)
         anchors_tie = (is_best[:, anchor] & (is_best.sum(axis=1) > 1)).any()
         boxes_tie = (iou[:, anchor] == iou[:, anchor].max()).sum() > 1
+        assert iou[:, anchor].any()  # Or every box would tie, at 0.
         assert anchors_tie or boxes_tie
