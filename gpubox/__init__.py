@@ -20,7 +20,7 @@ from ._boxes import (
     normalize_bboxes,
     uncrop_boxes,
 )
-from ._core.results import Detections, Targets
+from ._core.results import BoxTargets, Detections, Targets
 from ._detect import detect, nms
 from ._losses import hard_negative_mining
 from .anchors import Anchors
@@ -36,6 +36,7 @@ __all__ = [
     "Anchors",
     "AnnotationError",
     "Assigner",
+    "BoxTargets",
     "Detections",
     "Targets",
     "anchors",

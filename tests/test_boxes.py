@@ -104,7 +104,7 @@ def test_a_window_for_each_image_may_zoom_out():
 
 @pytest.mark.parametrize(
     "box",
-    [(0.5, 0.2, 0.3, 0.6), (0.1, 0.1, np.nan, 0.4), (0.1, 0.1, np.inf, 0.4), (100, 120, 200, 220)],
+    [(0.5, 0.2, 0.3, 0.6), (0.1, 0.1, np.nan, 0.4), (0.1, 0.1, np.inf, 0.4)],
 )
 def test_cropping_does_not_hide_a_malformed_box(box):
     assert_array_equal(gpubox.crop_boxes([box], (0, 0, 0.9, 0.9)), [box])

@@ -16,6 +16,19 @@ class Targets(NamedTuple):
     """int32 (B, A): the box's row, -1 for background, -2 for ignored."""
 
 
+class BoxTargets(NamedTuple):
+    """What each point or query should predict, as boxes. One image's targets have no B axis."""
+
+    labels: Array
+    """int32 (B, A): the box's label, 0 for background, -1 for ignored."""
+    boxes: Array
+    """float32 (B, A, 4): the matched true box, or 0."""
+    matches: Array
+    """int32 (B, A): the box's row, -1 for background, -2 for ignored."""
+    quality: Array
+    """float32 (B, A): the rule's soft target, or 0."""
+
+
 class Detections(NamedTuple):
     """Each image's detections, best first, then zeros. One image's have no B axis."""
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arrays import Array, library_of, no_autograph, to_plain
 from .._arrays._tensorflow import LIBRARY as TENSORFLOW
-from .._core.results import Detections, Targets
+from .._core.results import BoxTargets, Detections, Targets
 from .._dispatch.operands import is_live
 
 
@@ -21,7 +21,7 @@ def to_tf(x: Any) -> Any:
     >>> gpubox.tf.to_tf(np.arange(3.0))
     <tf.Tensor: shape=(3,), dtype=float64, numpy=array([0., 1., 2.])>
     """
-    if isinstance(x, Targets | Detections):
+    if isinstance(x, Targets | BoxTargets | Detections):
         return type(x)(*map(to_tf, x))
     library = library_of(x)
     if library is TENSORFLOW:
@@ -56,7 +56,7 @@ def from_tf(t: Any) -> Any:
     >>> gpubox.tf.from_tf(gpubox.tf.to_tf([1, 2]))
     array([1, 2])
     """
-    if isinstance(t, Targets | Detections):
+    if isinstance(t, Targets | BoxTargets | Detections):
         return type(t)(*map(from_tf, t))
     if library_of(t) is not TENSORFLOW:
         raise TypeError(f"from_tf takes a TensorFlow tensor, got {type(t).__name__}")

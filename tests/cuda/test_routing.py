@@ -13,7 +13,7 @@ ANCHORS = smooth_boxes(_rng, 200, 0.2)
 BOXES = smooth_boxes(_rng, 12, 0.2).reshape(2, 6, 4)
 LABELS = _rng.integers(1, 9, (2, 6), "i4")
 OFFSETS = _rng.normal(0, 0.2, (2, 200, 4)).astype("f4")
-SCORES = _rng.random((2, 200, 3), "f4")
+SCORES = _rng.dirichlet(np.ones(3), (2, 200)).astype("f4")
 
 
 def assigner(**settings):

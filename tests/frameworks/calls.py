@@ -21,7 +21,7 @@ LABELS = rng.integers(1, 4, (3, 5), np.int32)
 WINDOWS = smooth_boxes(rng, 3, smallest=0.6)
 FLAGS = np.array([True, False, True])
 OFFSETS = rng.normal(size=(3, len(ANCHORS), 4)).astype("f4")
-SCORES = rng.random((3, len(ANCHORS), 4), "f4")
+SCORES = rng.dirichlet(np.ones(4), (3, len(ANCHORS))).astype("f4")
 TARGETS = assign(BOXES, LABELS)
 
 # Each is a function and its array arguments. These carry gradients and can be traced.

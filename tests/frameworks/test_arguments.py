@@ -17,7 +17,7 @@ CALLS = {
     "ssd": (lambda x: gpubox.ssd_bboxes_encode(x, ANCHORS)[0], np.float32([[[0, 0, 6, 6, 3]]] * 2)),
     "mining": (lambda x: gpubox.hard_negative_mining(x, [[1, 0, 0, 0]] * 2, 1), BOXES),
     "nms": (lambda x: gpubox.nms(x, [1, 2], 0.5), BOXES),
-    "detect": (lambda x: ASSIGN.detect(x, [[0, 0.5], [0, 0.9]]).boxes, BOXES / 9),
+    "detect": (lambda x: ASSIGN.detect(x, [[0.5, 0.5], [0.1, 0.9]]).boxes, BOXES / 9),
 }
 
 

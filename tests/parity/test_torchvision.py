@@ -160,7 +160,7 @@ def test_ssd_post_processing(backend, images, confidence):
         [(300, 300)],
     )
 
-    found = assign.detect(offsets[0], logits.softmax(-1)[0], clip=(300, 300))
+    found = assign.detect(offsets[0], logits.softmax(-1)[0], clip=(300, 300), top_k=400)
     assert found.counts == len(expected["scores"]) == 200
     assert_array_equal(found.scores, expected["scores"])
     assert_array_equal(found.labels, expected["labels"])

@@ -60,10 +60,10 @@ def _code(value: Any) -> str:
     if isinstance(value, bool | int | np.integer):
         return f"({int(value)})"
     if math.isnan(value):
-        return "Real(NOT_A_NUMBER)"
+        return "Number(NOT_A_NUMBER)"
     if math.isinf(value):
-        return f"Real({'-' if value < 0 else ''}INFINITE)"
-    return f"Real({float(value)!r})"
+        return f"Number({'-' if value < 0 else ''}INFINITE)"
+    return f"Number({float(value)!r})"
 
 
 def _method(pattern: str) -> Callable[[Term, Any], Term]:
@@ -77,7 +77,7 @@ for _name, _symbol in _OPERATORS.items():
 
 
 def device_function(name: str, formula: Callable[..., Any], **constants: Any) -> str:
-    """`formula::name<Real = float>(...)`, which takes the arguments that are not `constants`."""
+    """`formula::name<Number = float>(...)`, which takes the arguments that are not `constants`."""
     body: dict[str, str] = {}
 
     def call(function: str, *operands: Any) -> Term:
@@ -88,7 +88,7 @@ def device_function(name: str, formula: Callable[..., Any], **constants: Any) ->
     names = list(inspect.signature(formula).parameters)
     result = formula(*(known[each] if each in known else Term(body, each) for each in names))
     if isinstance(result, tuple):
-        returned = f"Corners<Real>{{{', '.join(f'Real({_code(part)})' for part in result)}}}"
+        returned = f"Corners<Number>{{{', '.join(f'Number({_code(part)})' for part in result)}}}"
     else:
         returned = _code(result)
 
@@ -97,6 +97,6 @@ def device_function(name: str, formula: Callable[..., Any], **constants: Any) ->
     declared = ", ".join(f"T{index} {each}" for index, each in enumerate(parameters))
     lines = "".join(f"    const auto {term} = {code};\n" for code, term in body.items())
     return (
-        f"namespace formula {{\ntemplate <class Real = float{types}>\n"
+        f"namespace formula {{\ntemplate <class Number = float{types}>\n"
         f"DEVICE auto {name}({declared}) {{\n{lines}    return {returned};\n}}\n}}\n"
     )

@@ -173,8 +173,10 @@ def nearest_tied(
         distances = bipartite.distance(lanes, seeker.box, anchors, seeker.steps)
         distances = lanes.where(grades == top, distances, np.inf)
         # The list shrinks in place to the nearest so far.
-        if (least := lanes.smallest(distances)) <= nearest:
-            nearest, count = least, count if least == nearest else 0
-            store_selected(ledger.tied, count, slots, distances == nearest)
-            count += lanes.count(distances == nearest)
+        least = lanes.smallest(distances)
+        if least < nearest:
+            nearest, count = least, 0
+        is_nearest = (distances == nearest) & (grades == top)
+        store_selected(ledger.tied, count, slots, is_nearest)
+        count += lanes.count(is_nearest)
     return lowest_tied(tree, ledger, count), lanes.first(top), nearest

@@ -1,0 +1,19 @@
+"""What the assigners that look at a network's predictions have in common."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._arrays import leading_array, library_of
+from .._dispatch.operation import FLOAT32, INT32, Spec
+
+
+def leading_argument(boxes: Any, predicted: Any) -> Any:
+    """The boxes, unless only the predictions are on a GPU: then the few boxes should travel."""
+    if predicted is None or library_of(predicted).device(predicted) is None:
+        return boxes
+    first = leading_array(boxes)
+    return predicted if library_of(first).device(first) is None else boxes
+
+
+def box_target_specs(shape: tuple[Any, ...]) -> Sequence[Spec]:
+    return (shape, INT32), ((*shape, 4), FLOAT32), (shape, INT32), (shape, FLOAT32)
