@@ -2,19 +2,16 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from importlib import import_module
 from typing import Any
 
 import jax
+import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 
 from . import gpu, private
 from ._framework import Framework, copy_out
 from ._library import Array
-
-# Public under this name since JAX 0.8.
-_enable_x64 = getattr(jax, "enable_x64", None) or import_module("jax.experimental").enable_x64
 
 
 class Jax(Framework):
@@ -66,8 +63,9 @@ class Jax(Framework):
         return jax.lax.bitcast_convert_type(x, dtype)
 
     def stage(self, function: Callable[..., Array], *tensors: Array, **constants: Any) -> Array:
+        # `enable_x64` left `jax.experimental` in JAX 0.8.
         # Without `jit`, a bare `grad` would compile each loop and branch anew on every call.
-        with _enable_x64():
+        with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64():
             compiled = jax.jit(function, static_argnums=0, static_argnames=tuple(constants))
             return compiled(self, *tensors, **constants)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._backends.protocol import Force, MatchRule
+from .._core.formulas import Box
 from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.batch import backend_batch, check_batch_shapes, checked_batch, take_batch
 from .._dispatch.faults import warn_if_stranded
@@ -34,7 +35,7 @@ class AnchorMatching(Operation):
     inclusive: bool
     ignore_from: float | None
     force: str | None
-    variances: tuple[float, ...]
+    variances: Box
     device: str | None
     backend: str | None
     check: bool

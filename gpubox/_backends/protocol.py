@@ -13,6 +13,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple, Protocol
 
 from .._arrays import Array
+from .._core.formulas import Box
 
 BACKGROUND_LABEL, BACKGROUND_MATCH = 0, -1
 IGNORED_LABEL, IGNORED_MATCH = -1, -2
@@ -50,8 +51,8 @@ class DetectRule(NamedTuple):
     score_above: float  # Exact in the dtype of the resulting scores.
     iou_above: float  # Exact in float32.
     top_k: int  # At most A.
-    window: tuple[float, ...]  # What to clip to; infinite for no clipping.
-    variances: tuple[float, ...]
+    window: Box  # What to clip to; infinite for no clipping.
+    variances: Box
     sums_rows: bool  # Whether each row of scores must sum to 1.
 
 
@@ -83,7 +84,7 @@ class Backend(Protocol):
         self,
         plan: Any,
         rule: MatchRule,
-        variances: tuple[float, ...],
+        variances: Box,
         batch: Batch,
         targets: Sequence[Array],
     ) -> None:

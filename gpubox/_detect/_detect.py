@@ -20,6 +20,7 @@ from .._core.arguments import (
     require_indexable,
     whole_number,
 )
+from .._core.formulas import Box
 from .._core.ranking import ranking_dtype
 from .._core.results import Detections
 from .._core.units import PIXELS_FROM, Units, require_float32_precision
@@ -97,7 +98,7 @@ def detect(
 @dataclass(slots=True)
 class Detection(Operation):
     anchors: PreparedAnchors | None
-    variances: tuple[float, ...]
+    variances: Box
     background: bool | None
     clip: Sequence[float] | None
     score_threshold: float

@@ -66,8 +66,10 @@ class Suppression(Operation):
         if not stays_on_gpu:
             _check(route, *route.to_host(given))
         labels = None if labels is None else contiguous(labels, labels.dtype)
-        arrays = route.to_backend(contiguous(given, FLOAT32), rankable(scores), labels)
-        count = route.backend.nms(*arrays, iou_above(self.iou_threshold), results[0])
+        boxes, scores, labels = route.to_backend(
+            contiguous(given, FLOAT32), rankable(scores), labels
+        )
+        count = route.backend.nms(boxes, scores, labels, iou_above(self.iou_threshold), results[0])
         if stays_on_gpu:  # One wait serves both the count and the checks.
             given, count = route.to_host(given, count)
             _check(route, given)

@@ -56,6 +56,7 @@ def events(monkeypatch):
 
     stream = SimpleNamespace(synchronize=noting("wait for CuPy"))
     cuda = SimpleNamespace(Device=lambda _: nullcontext(), get_current_stream=lambda: stream)
+    cuda.runtime = SimpleNamespace(getDevice=lambda: 0)
     cupy = SimpleNamespace(cuda=cuda, from_dlpack=noting("borrow", borrow))
     monkeypatch.setattr(gpu, "cupy", lambda: cupy)
     monkeypatch.setattr(_tensorflow, "_gpu_index", lambda _: 0)
