@@ -144,9 +144,13 @@ def assign(
             row = out_matches[index] = forced.get(index, best_row[index])
             out_labels[index] = labels[row]
             out_offsets[index] = encode(boxes[row], anchor, variances)
-        elif beyond[index] or (ignore_from is not None and best >= f32(ignore_from)) or any(
-            is_real(region) and 2 * overlap_area(anchor, region) > area(anchor)
-            for region in regions
+        elif (
+            beyond[index]
+            or (ignore_from is not None and best >= f32(ignore_from))
+            or any(
+                is_real(region) and 2 * overlap_area(anchor, region) > area(anchor)
+                for region in regions
+            )
         ):
             out_labels[index], out_matches[index] = -1, -2
     return out_labels, out_offsets, out_matches

@@ -8,7 +8,7 @@ import pytest
 TESTS = Path(__file__).parent
 
 # These import heavy packages, so a marker in them would come too late.
-HEAVY_PATHS = ["frameworks", "parity", "cuda/test_compile.py", "cuda/test_torch_memory.py"]
+HEAVY_PATHS = ["frameworks", "parity", "cuda/test_compile.py"]
 NEEDS = {
     "test_a_rehearsal_times_every_contender_and_says_that_it_is_one": ["torch", "jax"],
     "test_the_stand_in_offers_nothing_that_cupy_lacks": ["cupy"],

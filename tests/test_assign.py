@@ -1,6 +1,7 @@
 """Assignment on every backend, against the oracle."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpubox
 
 from . import oracle
-from .strategies import FORCES, lattice_boxes, match_settings, scenes, smooth_boxes
+from .strategies import FORCES, generators, lattice_boxes, match_settings, scenes, smooth_boxes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside all anchors")
 
@@ -53,6 +54,7 @@ def test_equals_the_oracle(backend, force, scene, settings):
 
 @pytest.mark.parametrize("force", FORCES)
 @pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("backend", ["numba", "cuda"], indirect=True)
 def test_a_reused_assigner_on_real_anchors_equals_the_definition(backend, force, shuffled):
     rng = np.random.default_rng(1)
     anchors = gpubox.anchors.ssd300().boxes
@@ -202,3 +204,28 @@ def test_ssd_bboxes_encode_sees_anchors_and_settings_change():
     assert gpubox.ssd_bboxes_encode(rows, anchors)[0].tolist() == [0, 7]
     assert gpubox.ssd_bboxes_encode(rows, anchors, 0.1)[0].tolist() == [7, 7]
     assert gpubox.ssd_bboxes_encode(rows, anchors, 0.9, force=None)[0].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("force", FORCES)
+@given(scene=scenes(), rng=generators)
+def test_anchors_beyond_the_valid_size_are_ignored(backend, force, scene, rng):
+    anchors, boxes, labels, regions = scene
+    sizes = rng.integers(5, 25, (len(boxes), 2))
+    assign = gpubox.Assigner(anchors, force=force, backend=backend, check=False)
+    found = assign(boxes, labels, ignore_regions=regions, valid_size=sizes)
+    for image, size in enumerate(sizes):
+        own_regions = () if regions is None else regions[image]
+        expected = oracle.assign(
+            anchors, boxes[image], labels[image], own_regions, size, force=force
+        )
+        assert_targets_equal([part[image] for part in found], expected)
+
+
+def test_a_pickle_of_version_0_1_opens_whole():
+    assign = pickle.loads((Path(__file__).parent / "stored/assigner-0.1.0.pickle").read_bytes())
+    assert repr(assign) == (
+        "Assigner(<2 anchors>, threshold=0.6, inclusive=True, ignore_from=0.3, force='last', "
+        "variances=(0.1, 0.1, 0.2, 0.2), device='cpu', backend='numpy', check=False)"
+    )
+    assert assign.anchors.tolist() == [[0, 0, 10, 10], [4, 0, 14, 10]]
+    assert assign([[0, 0, 6, 6], [1, 1, 6, 6]]).matches.tolist() == [1, -1]

@@ -108,3 +108,30 @@ def test_a_window_for_each_image_may_zoom_out():
 )
 def test_cropping_does_not_hide_a_malformed_box(box):
     assert_array_equal(gpubox.crop_boxes([box], (0, 0, 0.9, 0.9)), [box])
+
+
+@pytest.mark.parametrize("count", [1, 2000])
+def test_flips_and_crops_in_pixels(count):
+    boxes = np.tile(np.float32([[10, 20, 110, 220], [0, 0, 0, 0]]), (count, 1))
+    flipped = gpubox.flip_boxes(boxes, vertical=True, image_shape=(400, 500))
+    assert flipped.tolist() == [[390, 180, 490, 380], [0, 0, 0, 0]] * count
+    cropped = gpubox.crop_boxes(boxes, (0.125, 0, 1, 0.5), image_shape=(400, 400))
+    assert cropped.tolist() == [[0, 20, 60, 200], [0, 0, 0, 0]] * count
+
+
+def test_a_shape_for_each_image():
+    boxes, shapes = np.tile(np.float32([10, 20, 50, 40]), (2, 1, 1)), [[80, 100], [40, 200]]
+    assert gpubox.flip_boxes(boxes, image_shape=shapes)[:, 0, 0].tolist() == [50, 150]
+    normalised = gpubox.normalize_bboxes(boxes, np.float64(shapes))
+    assert_array_equal(normalised[:, 0, 2:], np.float32([[0.5, 0.5], [0.25, 1]]), strict=True)
+    assert_allclose(gpubox.denormalize_bboxes(normalised, shapes), boxes)
+
+
+def test_a_letterbox_keeps_squares_square_and_leads_back():
+    shapes, squares = np.array([[100, 400], [300, 150]]), np.float32([[[20, 30, 60, 70]]] * 2)
+    windows = gpubox.letterbox_window(shapes, (320, 640))
+    inside = gpubox.crop_boxes(gpubox.normalize_bboxes(squares, shapes), windows)
+    expected = [[32, 128, 96, 192], np.multiply([20, 30, 60, 70], 320 / 300) + (240, 0, 240, 0)]
+    assert_allclose(gpubox.denormalize_bboxes(inside, (320, 640))[:, 0], expected, 1e-5)
+    back = gpubox.denormalize_bboxes(gpubox.uncrop_boxes(inside, windows), shapes)
+    assert_allclose(back, squares, 1e-5)

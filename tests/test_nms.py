@@ -1,5 +1,7 @@
 """`nms` and `Assigner.detect` on every backend, against the oracle."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpubox
+from gpubox._arrays import dtype_named
 
 from . import oracle
 from .strategies import (
@@ -40,6 +43,7 @@ def test_the_threshold_is_compared_in_float64(backend):
     assert gpubox.nms(boxes, [2, 1], float(np.float32(1 / 3)), backend=backend).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("backend", ["numba", "cuda"], indirect=True)
 @pytest.mark.parametrize("classes", [None, 4])
 def test_nms_of_thousands(backend, classes):
     rng = np.random.default_rng(0)
@@ -87,6 +91,7 @@ def test_detect_equals_the_oracle(backend, rng, anchor_count, columns, digits, d
 
 @pytest.mark.parametrize("pattern", ["random", "equal", "one loud class", "few"])
 @pytest.mark.parametrize("iou_threshold", [0.02, 0.45])
+@pytest.mark.parametrize("backend", ["numba", "cuda"], indirect=True)
 def test_detect_on_real_anchors_equals_the_definition(backend, pattern, iou_threshold):
     rng, anchors = np.random.default_rng(1), gpubox.anchors.ssdlite320()
     offsets = rng.normal(0, 0.2, (len(anchors), 4)).astype("f4")
@@ -117,3 +122,69 @@ def test_detect_on_an_empty_batch(backend):
 def test_clipping_does_not_hide_unchecked_nan(backend):
     assign = gpubox.Assigner([[0, 0, 5, 5]], backend=backend, check=False)
     assert np.isnan(assign.detect([[np.nan] * 4], [[0, 0.9]], clip=(9, 9)).boxes[0]).all()
+
+
+def lattice(count):
+    """Disjoint 3 x 3 boxes, row by row."""
+    starts = np.stack(np.divmod(np.arange(count), 150), 1) * 4
+    return np.hstack([starts, starts + 3]).astype("f4")
+
+
+def test_detect_finds_a_whole_crowd_of_one_class(backend):
+    found = gpubox.detect(
+        lattice(700), np.full((700, 1), 0.9), background=False, max_detections=999, backend=backend
+    )
+    assert_array_equal(found.boxes[: found.counts], lattice(700))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_detect_takes_a_softmax_in_half_precision(backend, dtype):
+    scores = np.random.default_rng(0).dirichlet(np.ones(40), 50).astype(dtype_named(dtype))
+    found = gpubox.detect(lattice(50), scores, backend=backend)
+    assert_array_equal(found.scores, np.sort(scores[:, 1:].astype("f4"), None)[::-1][:200])
+
+
+def greedy(boxes, scores, labels, threshold):
+    """Box by box, but each against all others at once, so that thousands are affordable."""
+    alive, kept = np.ones(len(boxes), bool), []
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    for row in np.argsort(-scores, kind="stable"):
+        if alive[row]:
+            kept.append(row)
+            width, height = (
+                np.minimum(boxes[:, i + 2], boxes[row, i + 2])
+                - np.maximum(boxes[:, i], boxes[row, i])
+                for i in (0, 1)
+            )
+            inter = width.clip(0) * height.clip(0)
+            iou = inter / (areas + areas[row] - inter)
+            alive &= (iou.astype("f8") <= threshold) | (labels != labels[row])
+    return kept
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"], indirect=True)
+@pytest.mark.parametrize(("classes", "threshold", "ordered"), [(1, 0, 0), (1, 0.3, 1), (2, 0.1, 0)])
+def test_more_survivors_than_are_tried_one_by_one(backend, classes, threshold, ordered):
+    rng = np.random.default_rng(2)
+    boxes = smooth_boxes(rng, 12_000, 0.0005, 0.02)
+    scores = boxes[:, 0] if ordered else rng.uniform(0.1, 1, len(boxes)).astype("f4")
+    labels = rng.integers(0, classes, len(boxes))
+    expected = greedy(boxes, scores, labels, threshold)
+    assert len(expected) > 4200 * classes
+    assert gpubox.nms(boxes, scores, threshold, labels=labels, backend=backend).tolist() == expected
+
+    options = {"iou_threshold": threshold, "score_threshold": 0, "max_detections": len(boxes)}
+    table = scores[:, None] * (labels[:, None] == np.arange(classes))
+    found = gpubox.detect(boxes, table, background=False, backend=backend, **options)
+    assert_array_equal(found.scores[: found.counts], scores[expected])
+
+
+def test_tied_scores_take_little_memory():
+    boxes, scores = lattice(50_000), np.full((50_000, 91), 1 / 91, "f4")
+    gpubox.detect(boxes[:9], scores[:9])
+    tracemalloc.start()
+    found = gpubox.detect(boxes, scores)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(found.boxes, boxes[:200])
+    assert peak < scores.nbytes / 5

@@ -33,6 +33,8 @@ def batch_with(box, label=1):
         (SOUND, np.nan, "whole"),
         (SOUND, 2**32 + 1, "label"),
         (SOUND, np.uint64(2**63 + 1), "label"),
+        (SOUND, 2**64 + 1, "label"),
+        (SOUND, -(10**400), "label"),
         ([0, 0, 30, 1], 1, "pixels.*units differ"),
     ],
 )
@@ -157,6 +159,21 @@ OFFSETS, SCORES = np.zeros((1, 2, 4)), np.full((1, 2, 2), 0.5)
         (lambda: ASSIGN(np.ma.masked_greater([SOUND], 0.3)), "boxes has masked entries"),
         (lambda: gpubox.Assigner([SOUND, [1]]), "anchors is not a regular array"),
         (lambda: gpubox.flip_boxes(UNIT, horizontal=[True, False]), "one for each image"),
+        (lambda: gpubox.flip_boxes([SOUND, [10, 20, 110, 220]]), "row 1.*pixels.*image_shape"),
+        (lambda: gpubox.flip_boxes([[[100, 100, 102, 102]] * 2000]), "image 0, row 0.*pixels"),
+        (lambda: gpubox.crop_boxes([[10, 20, 110, 220]], (0, 0, 0.5, 1)), "pixels.*image_shape"),
+        (lambda: gpubox.flip_boxes(UNIT, image_shape=(300, 300)), "leave image_shape out"),
+        (lambda: gpubox.uncrop_boxes(PIXELS, (0, 0, 0.5, 1)), "pixels"),
+        (lambda: gpubox.normalize_bboxes([UNIT], [[0, 9]]), "above 0"),
+        (lambda: gpubox.letterbox_window([[0, 9]], (9, 9)), "above 0"),
+        (lambda: gpubox.hard_negative_mining(*np.ones((2, 2, 9, 1))), "drop the axis"),
+        (lambda: ASSIGN.detect(OFFSETS, SCORES, clip=(300, 300)), "clip.*units differ"),
+        (lambda: gpubox.Assigner(PIXELS).detect(OFFSETS, SCORES, clip=(1, 1)), "units differ"),
+        (lambda: gpubox.detect([PIXELS], SCORES, clip=(1, 1)), "units differ"),
+        (lambda: ASSIGN.detect(OFFSETS, SCORES, max_detections=10**8), "limit.*1,000,000"),
+        (lambda: ASSIGN([SOUND], valid_size=(300, 300)), "valid_size.*units differ"),
+        (lambda: ASSIGN([SOUND], valid_size=(0, 1)), "valid_size.*above 0"),
+        (lambda: ASSIGN([[SOUND]], valid_size=(1, 1)), r"valid_size must have shape \(1, 2\)"),
         (lambda: gpubox.nms(UNIT, [1], 0.5), "scores must have shape"),
         (lambda: gpubox.nms(UNIT, [1, 2], 1.5), "iou_threshold"),
     ],
@@ -196,6 +213,47 @@ def test_bad_input_to_nms_and_detect(backend):
     with pytest.raises(ValueError, match=r"offsets: image 0, anchor 0.*not finite"):
         detect(OFFSETS + np.nan, SCORES)
     assert detect(OFFSETS, [[[1, -0.0], [0, 1]]]).counts == 1
+
+
+@pytest.mark.parametrize("columns", [2, 17, 40])
+def test_scores_that_are_no_softmax_need_a_word_on_background(backend, columns):
+    scores = np.full((2, 50, columns), 1 / columns)
+    scores[1, 37] = np.arange(columns) == 0
+    scores[1, 38:40, -1] += 0.1, -0.02
+    boxes = np.broadcast_to(SOUND, (2, 50, 4))
+    with pytest.raises(ValueError, match=r"image 1, anchor 38.*background=False.*background=True"):
+        gpubox.detect(boxes, scores, backend=backend)
+    for background in False, True:
+        found = gpubox.detect(boxes, scores, background=background, backend=backend)
+        assert found.labels[1, 0] == (columns - 1 if background else 1)
+
+
+ON_A_MAP = np.array([[5e5, 5.4e6, 5e5 + 0.2, 5.4e6 + 0.2]] * 2)
+TILE = [[5e5, 5.4e6, 5e5 + 64, 5.4e6 + 64]]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda **how: gpubox.nms(ON_A_MAP, [2, 1], 0.5, **how),
+        lambda **how: gpubox.nms(np.add(PIXELS, 2**31 + 1), [2, 1], 0.5, **how),
+        lambda **how: gpubox.box_iou(np.add(PIXELS, 2**31 + 1), PIXELS, **how),
+        lambda **how: gpubox.box_iou(np.add(PIXELS, 2**31 + 1), PIXELS, aligned=True, **how),
+        lambda **how: gpubox.Assigner(TILE, **how)(ON_A_MAP),
+        lambda **how: gpubox.Assigner(TILE, **how)([ON_A_MAP, ON_A_MAP[:1]]),
+        lambda **how: gpubox.Assigner(TILE, **how)(TILE, ignore_regions=ON_A_MAP),
+        lambda **how: gpubox.Assigner(ON_A_MAP, **how),
+        lambda **how: gpubox.detect(ON_A_MAP, SCORES[0], **how),
+    ],
+)
+def test_coordinates_that_float32_cannot_hold(backend, call):
+    with pytest.raises(ValueError, match=r"row 0.*precision of float32.*origin"):
+        call(backend=backend)
+
+
+def test_ordinary_float64_boxes_and_slivers_pass(backend):
+    boxes = [[0.3, 0.1, 0.3 + 1e-12, 0.9], [90_000.1, 90_000.1, 90_012.3, 90_012.3]] * 2
+    assert gpubox.nms(boxes, [4, 3, 2, 1], 0.5, backend=backend).tolist() == [0, 1, 2]
 
 
 def endless(*shape):

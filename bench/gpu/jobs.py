@@ -50,6 +50,7 @@ def every_kernel(rehearse):
     cases.assert_equals_definition(cases.dense_nms, 1100, 2)
     cases.assert_equals_definition(cases.tied_detection)
     cases.assert_equals_definition(cases.overlaps)
+    cases.assert_equals_definition(cases.arithmetic)
 
 
 def _machine_and_rows(rehearse, *groups):

@@ -28,7 +28,7 @@ def all_parts(rehearse):
     def pytest(*words):
         return [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *words]
 
-    sources = "".join(path.read_text("utf-8") for path in sorted(ROOT.glob("kernels/*.cu")))
+    sources = "".join(path.read_text("utf-8") for path in sorted(ROOT.glob("kernels/**/*.cu")))
     kernels = "|".join(re.findall(r"^KERNEL (\w+)", sources, re.MULTILINE))
     sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--report-api-errors", "no"]
     # The other two tools have to see CuPy's own kernels write, to know what is initialised.

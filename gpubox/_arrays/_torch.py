@@ -33,6 +33,7 @@ _NAMESPACE = SimpleNamespace(
     | {
         "maximum": _taking_numbers(torch.maximum, torch.clamp_min),
         "minimum": _taking_numbers(torch.minimum, torch.clamp_max),
+        "unstack": lambda x, axis=0: x.unbind(axis),  # Its own fails under `vmap`.
     }
 )
 

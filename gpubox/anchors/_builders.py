@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, aligned_empty
+from .._arrays.private import constant_under_torch_compile
 from .._core.arguments import (
     height_and_width,
     number,
@@ -21,6 +22,7 @@ Grid = int | Sequence[int]
 Step = float | Sequence[float]
 
 
+@constant_under_torch_compile
 def ssd(
     image_shape: Sequence[int],
     grids: Sequence[Grid],
@@ -64,6 +66,7 @@ def ssd(
     return tile((height, width), grids, cells, steps, 0.5, pixels, in_fractions=True)
 
 
+@constant_under_torch_compile
 def grid(
     image_shape: Sequence[int],
     grids: Sequence[Grid],

@@ -3,12 +3,15 @@
 import argparse
 import platform
 from importlib import metadata
+from typing import Any
 
-from .. import __version__
+import numpy as np
+
+from .. import Assigner, __version__, anchors, hard_negative_mining
 from .._backends import backend_problems
 from ._terminal import say
 
-SUMMARY = "list versions, the backends that run, and why the others do not"
+SUMMARY = "list versions, try each backend on a small job, and say why one does not run"
 
 _PACKAGES = (
     "numpy", "numba", "xmltodict", "pillow", "matplotlib", "cupy", "cupy-cuda12x", "cupy-cuda13x",
@@ -29,4 +32,24 @@ def run(args: argparse.Namespace) -> None:
             say(f"  {name:<15} {installed.version}")
     say("\nBackends")
     for name, problem in backend_problems().items():
+        problem = problem or _failure_of(name)
         say(f"  {name:<15} {'runs' if problem is None else f'does not run: {problem}'}")
+
+
+def _failure_of(backend: str) -> str | None:
+    """What goes wrong in a small assignment and mining, compared with the definition."""
+    try:
+        pairs = zip(_small_job(backend), _small_job("numpy"), strict=True)
+    except Exception as error:  # A compiler or a driver can raise anything.
+        return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    agree = all(np.allclose(found, expected, rtol=1e-5, atol=1e-5) for found, expected in pairs)
+    return None if agree else "its results differ from those of the numpy backend"
+
+
+def _small_job(backend: str) -> list[Any]:
+    rng = np.random.default_rng(0)
+    starts, sides = rng.random((2, 2, 9, 2), np.float32) / 2
+    assign = Assigner(anchors.ssd_mobilenet300(), backend=backend)
+    targets = assign(np.dstack([starts, starts + sides**2]))
+    losses = rng.random(targets.labels.shape, np.float32)
+    return [*targets, hard_negative_mining(losses, targets.labels, backend=backend)]

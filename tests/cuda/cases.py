@@ -3,10 +3,12 @@
 A case takes a backend's name and returns a tuple of arrays.
 """
 
+import ml_dtypes
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpubox
+from gpubox._arrays import gpu, to_numpy
 
 from ..strategies import lattice_boxes, smooth_boxes
 
@@ -43,7 +45,7 @@ def identical_boxes(backend):
 
 def tied_mining(backend, shape=(2, 3000), dtype="f4", label_dtype="i4"):
     rng = np.random.default_rng(1)
-    losses = (1 + rng.integers(0, 9, shape) * np.finfo(dtype).eps).astype(dtype)
+    losses = (1 + rng.integers(0, 9, shape) * float(ml_dtypes.finfo(dtype).eps)).astype(dtype)
     labels = rng.choice([1, -1, 0], shape, p=[0.1, 0.1, 0.8]).astype(label_dtype)
     return (gpubox.hard_negative_mining(losses, labels, backend=backend),)
 
@@ -66,8 +68,22 @@ def tied_detection(backend, dtype="f4", iou_threshold=0.45, top_k=1100, max_dete
     offsets = rng.normal(0, 0.1, (1, 1300, 4)).astype("f4")
     scores = rng.random((1, 1300, 3)).round(2).astype(dtype)
     return assign.detect(
-        offsets, scores, background=True, iou_threshold=iou_threshold, top_k=top_k, max_detections=max_detections
+        offsets,
+        scores,
+        background=True,
+        iou_threshold=iou_threshold,
+        top_k=top_k,
+        max_detections=max_detections,
     )
+
+
+def arithmetic(backend):
+    """A padded list, and a formula with every kind of operand."""
+    boxes = smooth_boxes(np.random.default_rng(5), 12).reshape(2, 6, 4)
+    boxes = gpu.move(boxes, 0 if backend == "cuda" else None)
+    matches = gpubox.Assigner(boxes[0], backend=backend)([boxes[0], boxes[1, :2]]).matches
+    cropped = gpubox.crop_boxes(boxes, boxes[:, 0], image_shape=boxes[:, 1, 2:])
+    return to_numpy(matches), to_numpy(cropped)
 
 
 def overlaps(backend, kind="iou", dtype="f4"):

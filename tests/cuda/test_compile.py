@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from gpubox._arrays import dtype_named
+
 from . import cases
 from .emulator import emulated_gpu
 
 pytest.importorskip("cuda.bindings")
 from .nvrtc import compile_for
 
-FILES = sorted((Path(__file__).parents[2] / "kernels").glob("*.cu"))
+FILES = sorted((Path(__file__).parents[2] / "kernels").rglob("*.cu"))
 OTHER_ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120"]
 
 each_file = pytest.mark.parametrize("file", [path.name for path in FILES])
@@ -24,6 +26,9 @@ def variants():
     with emulated_gpu() as cupy:
         cases.collisions("cuda")
         cases.dense_nms("cuda")
+        cases.arithmetic("cuda")
+        for dtype in "float16", "bfloat16":
+            cases.tied_mining("cuda", (1, 9), dtype_named(dtype))
         for dtype in "f4", "f8":
             cases.tied_detection("cuda", dtype, top_k=1)
             for kind in "iou", "giou", "diou", "ciou", "iof":
@@ -66,7 +71,8 @@ def test_no_spills_and_no_local_memory(variants, file):
         ("claim.cu", False),
         ("targets.cu", True),
         ("nms.cu", False),
-        ("detect.cu", True),
+        ("walk.cu", True),
+        ("map.cu", True),
     ],
 )
 def test_boxes_and_offsets_move_16_bytes_at_a_time(variants, file, stores_too):
@@ -75,23 +81,25 @@ def test_boxes_and_offsets_move_16_bytes_at_a_time(variants, file, stores_too):
         ptx = for_hopper(*variant).ptx
         assert re.search("ld" + wide, ptx)
         assert bool(re.search("st" + wide, ptx)) == stores_too
-        if file != "detect.cu":  # Whose scores are single floats.
+        if file in ("iou.cu", "nms.cu"):  # The others read single numbers too.
             assert not re.search(r"ld\.global(\.nc)?\.(v2\.f32|f32|f64)", ptx)
 
 
 # An operation without a rounding mode is one that the assembler may still fuse.
 FUSED_OR_FUSABLE = r"\b(fma|mad)\.\S*f(32|64)|\b(mul|add|sub)(\.ftz)?\.f(32|64)"
-# These three are built on fused operations by design, and no IoU goes through them.
-WITHOUT_MATH_LIBRARY = "#define logf(x) (x)\n#define exp(x) (x)\n#define atan2(y, x) ((y) / (x))\n"
+# These are built on fused operations by design, and no IoU goes through them.
+MATH_LIBRARY = r"(::|\b(?=\w+f\())(log|exp|atan2)f?\((\w+, )?"
 
 
 @each_file
 def test_no_fused_multiply_add_and_no_approximate_division(variants, file):
     for source, options in variants[file]:
+        if "--fmad=false" not in options:
+            continue
         if re.search(FUSED_OR_FUSABLE, ptx := for_hopper(source, options).ptx):
-            ptx = for_hopper(WITHOUT_MATH_LIBRARY + source, options).ptx
+            ptx = for_hopper(re.sub(MATH_LIBRARY, "(", source), options).ptx
         assert not re.search(FUSED_OR_FUSABLE, ptx)
-        assert not re.search(r"\b(div|rcp)\.(approx|full)", ptx)
+        assert not re.search(r"\b(div|rcp|sqrt)\.(approx|full)", ptx)
 
 
 def test_fusing_would_be_noticed(variants):

@@ -28,6 +28,7 @@ def training_step(assign, boxes):
     labels, offsets, matches = assign(boxes)
     keep = gpubox.hard_negative_mining(matches, labels)
     found = assign.detect(offsets, labels[..., None], background=False, iou_threshold=1)
+    assign.decode(offsets)
     return labels, offsets, matches, keep, gpubox.box_iou(boxes, boxes), found.counts
 
 
@@ -100,7 +101,7 @@ def test_cupy_work_follows_the_current_stream(cupy, ordered):
 def test_torch_work_follows_the_current_stream(cupy, torch, monkeypatch, ordered):
     if not ordered:
         elsewhere = cupy.cuda.Stream(non_blocking=True)
-        monkeypatch.setattr("gpubox._arrays._torch_gpu._cupy_stream", lambda _: elsewhere)
+        monkeypatch.setattr("gpubox._arrays._torch_gpu.current_stream", lambda _: elsewhere)
     assign, source = gpubox.Assigner(ANCHORS, check=False), torch.from_numpy(BOXES[0]).cuda()
     boxes, stream = torch.zeros_like(source), torch.cuda.Stream()
     torch.cuda.synchronize()
@@ -170,7 +171,7 @@ def test_results_come_back_in_the_callers_library(cupy, library):
         "cupy",
         "torch",
         "numba.cuda",
-        pytest.param("jax", marks=pytest.mark.xfail(reason="JAX's buffers are copied for safety")),
+        pytest.param("jax", marks=pytest.mark.xfail(reason="outside `jit`, copied for safety")),
     ],
 )
 def test_kernels_use_the_callers_memory(cupy, monkeypatch, library):
@@ -178,15 +179,28 @@ def test_kernels_use_the_callers_memory(cupy, monkeypatch, library):
     backend, seen = gpubox._backends.named_backend("cuda"), []
     real_iou = backend.iou
 
-    def watched_iou(a, b, kind):
-        result = real_iou(a, b, kind)
+    def watched_iou(a, b, kind, result):
+        real_iou(a, b, kind, result)
         seen.extend([a.data.ptr, result.data.ptr])
-        return result
 
     monkeypatch.setattr(backend, "iou", watched_iou)
     boxes = upload(BOXES[0])
     result = gpubox.box_iou(boxes, boxes)
     assert seen == [address(boxes), address(result)]
+
+
+def test_jit_runs_kernels_on_xlas_own_stream(cupy):
+    jax, assign = pytest.importorskip("jax"), gpubox.Assigner(ANCHORS, check=False)
+    step = jax.jit(lambda boxes: assign(boxes * 1).matches + 0)
+    for batch in BOXES:
+        assert_array_equal(step(batch), expected_step(batch)[2])
+
+
+def test_torch_compile_with_a_graph(cupy, torch):
+    assign = gpubox.Assigner(ANCHORS, check=False)
+    step = torch.compile(lambda boxes: assign(boxes).matches + 0, mode="reduce-overhead")
+    for batch in *BOXES, *BOXES:
+        assert_array_equal(step(torch.from_numpy(batch).cuda()).cpu(), expected_step(batch)[2])
 
 
 def test_torch_tensors_that_are_not_plain(torch):

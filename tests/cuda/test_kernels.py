@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpubox
+from gpubox._arrays import dtype_named
 
 from ..strategies import FORCES, smooth_boxes
 from . import cases
@@ -91,6 +92,25 @@ def test_many_rows_of_losses_for_a_block(tune):
 def test_classes_across_the_stripes_of_nms(tune, count, classes):
     tune("nms", "_MAX_WORD_BLOCKS", 5)
     assert_equals_definition(cases.dense_nms, count, classes)
+
+
+@pytest.mark.parametrize("classes", [None, 3])
+def test_nms_by_halving(tune, classes):
+    tune("nms", "_FEW", 100)
+    tune("nms", "_PAIRS", 2000)
+    assert_equals_definition(cases.dense_nms, 700, classes)
+
+
+def test_more_boxes_than_the_offsets_have_room_for():
+    anchors, boxes = cases.colliding_boxes(2, 13)
+    assert_equals_definition(
+        lambda name: gpubox.Assigner(anchors[:3], check=False, backend=name)(boxes)
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_losses_in_half_precision(dtype):
+    assert_equals_definition(cases.tied_mining, (2, 41_003), dtype_named(dtype))
 
 
 def test_a_chain_of_boxes_that_each_overlap_the_next():

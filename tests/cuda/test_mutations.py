@@ -1,5 +1,7 @@
 """The emulated tests can fail: each of these faults, planted in the real sources, is caught."""
 
+from functools import partial
+
 import pytest
 
 from . import cases
@@ -31,13 +33,13 @@ MUTATIONS = {
     ),
     "no barrier before decoded boxes are read": (
         cases.tied_detection,
-        f"boxes[threadIdx.x] = box;\n        {BARRIER}",
-        "boxes[threadIdx.x] = box;\n        box = boxes[threadIdx.x];",
+        f"round[threadIdx.x] = own;\n        {BARRIER}",
+        "round[threadIdx.x] = own;",
     ),
-    "an anchor takes the last of equal boxes": (
+    "an anchor overlooks the last box": (
         cases.collisions,
-        "found > best.iou",
-        "found >= best.iou",
+        "for (int row = lane(); row < count; row += WARP) {\n            const Box box = boxes[row];",
+        "for (int row = lane(); row < count - 1; row += WARP) {\n const Box box = boxes[row];",
     ),
     "the higher row wins a contested anchor": (cases.collisions, "row < holder", "row > holder"),
     "the last of equal losses is mined": (
@@ -61,12 +63,17 @@ MUTATIONS = {
         "if (seen == holder) return int(BACKGROUND_MATCH);",
     ),
     "a lost race is taken for a win": (
-        cases.identical_boxes,
+        cases.collisions,
         "if (seen == holder) return holder;",
         "if (seen == holder || holder >= 0) return holder;",
     ),
     "lanes past the last anchor write": (cases.collisions, "if (!exists) continue;", ""),
-    "empty places are left unwritten": (cases.tied_detection, "kept_scores[place] = 0;", ";"),
+    "empty places are left unwritten": (
+        partial(cases.tied_detection, max_detections=3000),
+        "out_scores[place] = 0;",
+        ";",
+    ),
+    "a tile's table is read too soon": (cases.tied_detection, "__syncwarp();", ""),
 }
 
 

@@ -52,6 +52,18 @@ CALLS = {
     "convert": lambda b, n, o, s: [gpubox.box_convert(b, "xyxy", "cxcywh")],
     "normalize": lambda b, n, o, s: [gpubox.normalize_bboxes(b, (2, 4))],
     "flip": lambda b, n, o, s: [gpubox.flip_boxes(b, horizontal=[True, False])],
+    "crop each": lambda b, n, o, s: [gpubox.crop_boxes(b, b[:, 0], image_shape=n[:, 1:3])],
+    "uncrop": lambda b, n, o, s: [gpubox.uncrop_boxes(b, b[:, 0])],
+    "letterbox": lambda b, n, o, s: [gpubox.letterbox_window(n[:, :2], (3, 4))],
+    "encode all pairs": lambda b, n, o, s: [gpubox.encode_boxes(b[:, None], b[None, :, :1])],
+    "convert halves": lambda b, n, o, s: [gpubox.box_convert(b.astype("f2"), "yxyx", "xywh")],
+    "convert integers": lambda b, n, o, s: [gpubox.box_convert(n[:, :4], "xywh", "xyxy")],
+    "decode doubles": lambda b, n, o, s: [assigner().decode(o.astype("f8"))],
+    "assign a mixed list": lambda b, n, o, s: assigner()(
+        [b[0, ::2], b[1, :0], b[1].astype("f8")], [n[0, ::2], n[1, :0], n[1].astype("i8")]
+    ),
+    "assign huge labels": lambda b, n, o, s: assigner(check=False)(b, n.astype("i8") * 2**29),
+    "assign valid sizes": lambda b, n, o, s: assigner()(b, valid_size=b[:, 0, 2:]),
     "crop": lambda b, n, o, s: [gpubox.crop_boxes(b, [0.1, 0.1, 0.8, 0.9])],
 }
 
@@ -119,6 +131,42 @@ def test_mining_and_iou_are_one_launch_without_a_wait(emulated):
     ):
         record = traffic(emulated, call)
         assert (record.waits, record.operations, len(record.launches)) == (0, [], 1)
+
+
+def test_int64_labels_and_lists_of_images_take_no_conversion(emulated):
+    assign = assigner(check=False)
+    boxes, labels = emulated.asarray(BOXES), emulated.asarray(LABELS.astype("i8"))
+    images = [[batch[i % 2, : i % 7] for i in range(32)] for batch in (boxes, labels)]
+    for given, launches in ((boxes, labels), 2), (images, 4):
+        record = traffic(emulated, lambda given=given: assign(*given))
+        assert (record.uploads, record.waits, record.operations) == (0, 0, [])
+        assert len(record.launches) == launches
+
+
+def test_a_list_of_more_images_than_one_launch_pads(cupy):
+    images = [BOXES[index % 2, : index % 3] for index in range(300)]
+    assign = gpubox.Assigner(ANCHORS[:5], force=None, threshold=0.1, check=False)
+    assert_same([part.get() for part in assign(list(map(cupy.asarray, images)))], assign(images))
+
+
+@pytest.mark.parametrize(
+    "name", ["iou aligned", "convert", "convert halves", "normalize", "crop", "decode"]
+)
+def test_box_arithmetic_is_one_launch_and_nothing_else(emulated, name):
+    boxes, labels, offsets, scores = map(emulated.asarray, (BOXES, LABELS, OFFSETS, SCORES))
+    assign = assigner()
+    call = (lambda *_: assign.decode(offsets)) if name == "decode" else CALLS[name]
+    record = traffic(emulated, lambda: call(boxes, labels, offsets, scores))
+    assert (record.uploads, record.waits, len(record.launches)) == (0, 0, 1)
+    assert record.operations == ["astype"] * (name == "convert halves")  # The test's own.
+
+
+@pytest.mark.parametrize("by_class", [False, True])
+def test_nms_of_a_few_hundred_is_three_launches_and_one_wait(emulated, by_class):
+    boxes, scores = emulated.asarray(ANCHORS), emulated.asarray(SCORES[0, :, 0].copy())
+    labels = scores > 0.3 if by_class else None
+    record = traffic(emulated, lambda: gpubox.nms(boxes, scores, 0.5, labels=labels))
+    assert (record.uploads, record.waits, record.operations, len(record.launches)) == (0, 1, [], 3)
 
 
 def test_assignment_allocates_nothing_but_its_outputs(emulated):

@@ -33,6 +33,9 @@ ARITHMETIC = {
     "flip_each": (lambda x, flags: gpubox.flip_boxes(x, vertical=flags), BOXES, FLAGS),
     "crop": (lambda x: gpubox.crop_boxes(x, (0.125, 0.25, 0.875, 1)), BOXES),
     "crop_each": (gpubox.crop_boxes, BOXES, WINDOWS),
+    "flip_pixels": (lambda x: gpubox.flip_boxes(x, image_shape=(3, 7)), BOXES),
+    "uncrop": (gpubox.uncrop_boxes, BOXES, WINDOWS),
+    "denormalize_each": (gpubox.denormalize_bboxes, BOXES, np.float32([[3, 7], [2, 2], [5, 1]])),
     "encode": (lambda x, y: gpubox.encode_boxes(x, y, VARIANCES), BOXES, OTHERS),
     "decode": (gpubox.decode_boxes, OFFSETS, ANCHORS),
     "assign.decode": (assign.decode, OFFSETS),
@@ -52,6 +55,7 @@ NEED_VALUES = {
     ),
     "nms": (lambda x, y: gpubox.nms(x, y, 0.2), ANCHORS, SCORES[0, :, 0]),
     "detect": (assign.detect, OFFSETS, SCORES),
+    "detect_corners": (gpubox.detect, np.sort(OFFSETS), SCORES),
     "detect_one": (assign.detect, OFFSETS[0], SCORES[0]),
 }
 CALLS = {

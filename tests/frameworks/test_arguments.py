@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
+from torchvision.tv_tensors import BoundingBoxes
 
 import gpubox
 
@@ -53,3 +54,31 @@ def test_constant_boxes_with_a_traced_flag_or_shape():
     assert_array_equal(flipped, gpubox.flip_boxes(BOXES / 8))
     halved = jax.jit(lambda shape: gpubox.normalize_bboxes(boxes, shape))(jnp.array([2, 2]))
     assert_array_equal(halved, BOXES / 16)
+
+
+EVERY_USE = {
+    **{name: CALLS[name][0] for name in ("assign", "nms", "detect")},
+    "list": lambda x: ASSIGN([x]),
+    "regions": lambda x: ASSIGN(BOXES, ignore_regions=x),
+    "anchors": gpubox.Assigner,
+    "iou": lambda x: gpubox.box_iou(BOXES, x),
+    "iou with a gradient": lambda x: gpubox.box_iou(torch.ones(1, 4, requires_grad=True), x),
+    "flip": lambda x: gpubox.flip_boxes(x, image_shape=(20, 20)),
+    "crop": lambda x: gpubox.crop_boxes(x, (0, 0, 1, 1), image_shape=(20, 20)),
+    "normalize": lambda x: gpubox.normalize_bboxes(x, (20, 20)),
+    "encode": lambda x: gpubox.encode_boxes(x, ANCHORS),
+    "center_size": gpubox.convert_bboxes_to_center_size,
+}
+
+
+@pytest.mark.parametrize("name", EVERY_USE)
+@pytest.mark.parametrize("declared", ["XYWH", "CXCYWH"])
+def test_torchvisions_boxes_are_taken_only_as_corners(name, declared):
+    EVERY_USE[name](BoundingBoxes(BOXES, format="XYXY", canvas_size=(20, 20)))
+    with pytest.raises(ValueError, match=f"(?i)BoundingBoxes are '?{declared}"):
+        EVERY_USE[name](BoundingBoxes(BOXES, format=declared, canvas_size=(20, 20)))
+
+
+def test_box_convert_takes_torchvisions_boxes_in_their_own_format():
+    boxes = BoundingBoxes([[1, 2, 3, 4]], format="XYWH", canvas_size=(20, 20))
+    assert gpubox.box_convert(boxes, "xywh", "xyxy").tolist() == [[1, 2, 4, 6]]

@@ -77,6 +77,14 @@ def test_tensorflow_has_its_own_copy_before_cupy_may_reuse_the_memory(events, pa
     np.testing.assert_array_equal(tensor, VALUES[part])
 
 
+def test_a_mask_is_copied_by_an_op_that_has_a_gpu_kernel(events):
+    memory = aligned(VALUES > 5)
+    tensor = to_tf(DeviceArray(memory, events))
+    memory[:] = False
+    assert events == ["wait for CuPy", "lend", "wait for TensorFlow"]  # No `DeepCopy`.
+    np.testing.assert_array_equal(tensor, VALUES > 5)
+
+
 def test_int32_reaches_tensorflow_through_the_host(events, monkeypatch):
     monkeypatch.setattr(gpu, "move", lambda array, _: array.values.copy())
     assert to_tf(DeviceArray(VALUES.astype("i4"), events)).numpy().tolist() == VALUES.tolist()

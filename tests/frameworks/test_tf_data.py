@@ -101,13 +101,6 @@ def test_a_bad_box_is_named():
         list(dataset)
 
 
-@pytest.mark.parametrize("name", ["nms", "detect"])
-def test_nms_and_detect_need_values(name):
-    function, *arrays = CALLS[name]
-    with pytest.raises(TypeError, match="outside the compiled function"):
-        tf.function(function)(*arrays)
-
-
 def test_many_parallel_calls_and_an_exit_in_their_midst():
     # Numba's own thread pool would abort in the loop, and TensorFlow would hang at the end.
     run_python("""

@@ -1,5 +1,8 @@
 """Box arithmetic and mining under each compiler, and what the other calls say there."""
 
+import itertools
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
@@ -50,6 +53,12 @@ def jit(function, *arrays):
         return jax.jit(function)(*arrays)
 
 
+def jit_without_kernels(function, *arrays):
+    """As on several devices, or on a TPU."""
+    with mock.patch.object(jax, "device_count", lambda: 2):
+        return jit(lambda *xs: function(*xs), *arrays)
+
+
 def jax_vmap(function, *arrays):
     return jit(lambda *xs: jax.vmap(jax.jit(function))(*(x[None] for x in xs))[0], *arrays)
 
@@ -60,7 +69,7 @@ def torch_vmap(function, *arrays):
 
 KINDS = {
     **dict.fromkeys([graph, xla, unknown_sizes, xla_unknown_sizes, xla_after_tracing], tf.Tensor),
-    **dict.fromkeys([jit, jax_vmap], jax.Array),
+    **dict.fromkeys([jit, jit_without_kernels, jax_vmap], jax.Array),
     torch_vmap: torch.Tensor,
 }
 each_tracer = pytest.mark.parametrize("trace", KINDS)
@@ -121,7 +130,7 @@ def test_mining_is_the_definition(trace, dtype, ratio, at_least):
     assert_same(found, np.array(expected), KINDS[trace])
 
 
-@pytest.mark.parametrize("trace", [graph, xla, jit, torch_vmap])
+@pytest.mark.parametrize("trace", [graph, xla, jit, jit_without_kernels, torch_vmap])
 def test_mining_other_inputs(trace):
     mine, losses, labels = CALLS["mining"]
     for pair in (
@@ -139,7 +148,7 @@ def test_mining_other_inputs(trace):
         trace(mine, losses, labels[:1])
 
 
-@pytest.mark.parametrize("trace", [graph, xla, jit])
+@pytest.mark.parametrize("trace", [graph, xla, jit_without_kernels])
 def test_mining_counts_in_float64(trace):
     # In float32, 100 times this ratio is 300.
     losses, labels = np.zeros(500, "f4"), np.arange(500) < 100
@@ -173,8 +182,9 @@ def test_an_unknown_rank_is_explained(name):
         graph(function, *arrays, input_signature=[tf.TensorSpec(None, x.dtype) for x in arrays])
 
 
-@pytest.mark.parametrize("trace", [xla, jit, torch_vmap])
-@pytest.mark.parametrize("name", NEED_VALUES)
+@pytest.mark.parametrize(
+    ("trace", "name"), [(jit, "nms"), *itertools.product([xla, torch_vmap], NEED_VALUES)]
+)
 def test_what_cannot_be_traced_says_what_to_do(trace, name):
     with pytest.raises(TypeError, match=r"outside the compiled function|with Dataset\.map"):
         trace(*NEED_VALUES[name])
@@ -202,12 +212,25 @@ def test_autograph_leaves_gpubox_alone(monkeypatch):
     assert [module for module in converted if module.startswith("gpubox")] == []
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_torch_compile(name):
-    function, *arrays = CALLS[name]
-    torch.compiler.reset()
-    compiled = torch.compile(lambda *xs: function(*xs), backend="aot_eager")
-    assert_same(compiled(*map(torch.tensor, arrays)), function(*arrays), torch.Tensor, 1e-5)
+def test_numpy_arrays_in_a_compiled_function():
+    function = torch.compile(lambda: (assign(BOXES), gpubox.flip_boxes(BOXES)), backend="eager")
+    targets, flipped = function()
+    assert_same((*targets, flipped), (*assign(BOXES), gpubox.flip_boxes(BOXES)), np.ndarray)
+
+
+def test_mining_before_jax_0_8(monkeypatch):
+    monkeypatch.setattr(jax.experimental, "enable_x64", jax.enable_x64, raising=False)
+    monkeypatch.delattr(jax, "enable_x64")
+    monkeypatch.setattr(jax, "__version_info__", (0, 7, 2))
+    mine, *arrays = CALLS["mining"]
+    assert_same(jax.jit(lambda *xs: mine(*xs))(*arrays), mine(*arrays), jax.Array)
+
+
+@pytest.mark.parametrize("trace", [graph, jit, torch_vmap])
+def test_pixels_that_cannot_be_refused_become_nan(trace):
+    boxes, window = np.float32([[10, 20, 110, 220]]), np.float32([0, 0, 300, 300])
+    assert np.isnan(np.asarray(trace(gpubox.flip_boxes, boxes))).all()
+    assert np.isnan(np.asarray(trace(gpubox.crop_boxes, boxes / 500, window))).all()
 
 
 def test_torch_compile_takes_a_box_loss_as_one_graph():

@@ -70,3 +70,10 @@ def launch(source, options, name, grid, block, arguments, seed):
     addresses = (ctypes.c_char_p * len(arguments))(*(data for _, data in arguments))
     if failure := run(sizes, addresses, ctypes.c_uint64(seed)):
         raise KernelError(f"{name}: {failure.decode()}")
+
+
+def take_tallies():
+    """How often kernels called `emulator::tally()` of late: in all, and in the busiest block."""
+    counts = (ctypes.c_uint64 * 2)()
+    _scheduler().take_tallies(counts)
+    return tuple(counts)

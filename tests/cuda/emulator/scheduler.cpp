@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <iterator>
+#include <map>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -59,6 +60,7 @@ std::minstd_rand luck;
 jmp_buf scheduler;
 sigjmp_buf abandon;
 const char* failure;
+std::map<std::pair<unsigned, unsigned>, Word> tallies;
 bool wants_switch;  // To another block, so that it can slip in before an atomic.
 
 [[noreturn]] void fail(const char* why) {
@@ -217,6 +219,15 @@ void maybe_yield() {
     if (luck() % 4) return;
     wants_switch = true;
     yield(State::ready);
+}
+
+void tally() { ++tallies[{place.block.x, place.block.y}]; }
+
+// The total and the busiest block's since the last call.
+extern "C" void take_tallies(Word* out) {
+    out[0] = out[1] = 0;
+    for (const auto& [_, count] : tallies) out[0] += count, out[1] = std::max(out[1], count);
+    tallies.clear();
 }
 
 const char* launch(Kernel launched, Index grid, Index size, void** addresses, Word seed) {

@@ -31,6 +31,9 @@ void barrier(int line);
 const Exchange& exchange(unsigned mask, Word value);
 void maybe_yield();
 
+// Counts one piece of work for the running block. Tests plant the calls.
+void tally();
+
 // Runs a whole grid. Returns null, or what went wrong.
 const char* launch(Kernel kernel, Index grid, Index block, void** arguments, Word seed);
 

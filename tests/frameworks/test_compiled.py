@@ -1,0 +1,152 @@
+"""Kernels inside compiled steps: `torch.compile`, `torch.export`, JAX and `tf.function`."""
+
+import jax
+import numpy as np
+import pytest
+import tensorflow as tf
+import torch
+from torch._dynamo.testing import CompileCounter
+
+import gpubox
+from tests.frameworks.calls import (
+    BOXES,
+    CALLS,
+    LABELS,
+    NEED_VALUES,
+    OFFSETS,
+    SCORES,
+    assert_same,
+    assign,
+    parts,
+)
+from tests.processes import run_python
+
+KERNELS = {**NEED_VALUES, "mining": CALLS["mining"]}
+FIXED_SHAPES = [name for name in KERNELS if name != "nms"]
+
+
+def whole_graph(function, backend="aot_eager"):
+    torch.compiler.reset()
+    return torch.compile(lambda *xs: function(*xs), backend=backend, fullgraph=True)
+
+
+def exported(function, *tensors, **options):
+    class Step(torch.nn.Module):
+        def forward(self, *xs):
+            return tuple(parts(function(*xs)))
+
+    return torch.export.export(Step(), tensors, **options)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_torch_compile_makes_one_graph(name):
+    function, *arrays = CALLS[name]
+    found = whole_graph(function)(*map(torch.tensor, arrays))
+    assert_same(found, function(*arrays), torch.Tensor, 1e-5)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_torch_export_gives_an_op_that_passes_opcheck(name):
+    function, *arrays = KERNELS[name]
+    tensors, calls = tuple(map(torch.tensor, arrays)), []
+
+    class Watcher(torch.fx.Interpreter):
+        def call_function(self, target, args, kwargs):
+            if "gpubox" in str(target):
+                calls.append(args)
+            return super().call_function(target, args, kwargs)
+
+    found = Watcher(exported(function, *tensors).module()).run(*tensors)
+    assert_same(tuple(found), parts(function(*arrays)), torch.Tensor)
+    (arguments,) = calls
+    torch.library.opcheck(torch.ops.gpubox.call.default, arguments)
+
+
+def test_an_exported_program_runs_in_another_process(tmp_path):
+    program = exported(assign, torch.tensor(BOXES), torch.tensor(LABELS))
+    torch.export.save(program, tmp_path / "step.pt2")
+    output = run_python(f"""
+        import torch, gpubox.torch
+        step = torch.export.load({str(tmp_path / "step.pt2")!r}).module()
+        print(step(torch.tensor({BOXES.tolist()}), torch.ones(3, 5).int())[2].tolist())
+    """)
+    assert output.strip() == str(assign(BOXES).matches.tolist())
+
+
+@pytest.mark.parametrize("form", [torch.tensor, lambda batch: list(map(torch.tensor, batch))])
+def test_another_number_of_boxes_compiles_nothing_new(form):
+    torch.compiler.reset()
+    counter = CompileCounter()
+    step = torch.compile(lambda b, n: assign(b, n), backend=counter, fullgraph=True, dynamic=True)
+    for rows in 5, 2, 4, 3:
+        batch = np.tile(BOXES, (2, 2, 1))[:, : rows + 5], np.tile(LABELS, (2, 2))[:, : rows + 5]
+        assert_same(step(*map(form, batch)), assign(*batch), torch.Tensor)
+    assert counter.frame_count == 1
+
+
+def test_inductor_with_gradients_around_the_kernels():
+    def step(offsets, boxes):
+        targets = assign(boxes)
+        errors = (offsets - targets.offsets).square().sum(-1)
+        return (errors * gpubox.hard_negative_mining(errors, targets.labels)).sum()
+
+    offsets, boxes = torch.tensor(OFFSETS, requires_grad=True), torch.tensor(BOXES)
+    found, expected = (
+        torch.autograd.grad(function(offsets, boxes), offsets)
+        for function in (whole_graph(step, "inductor"), step)
+    )
+    torch.testing.assert_close(found, expected)
+
+
+def test_anchors_may_be_built_or_captured_in_a_compiled_function():
+    anchors, offsets = gpubox.anchors.ssd300(), torch.rand(8732, 4)
+    scores = torch.rand(8732, 2)
+    for function in (
+        lambda x: gpubox.decode_boxes(x, anchors),
+        lambda x: gpubox.decode_boxes(x, gpubox.anchors.ssd300()),
+        lambda x: gpubox.detect(x, scores, anchors, background=False).boxes,
+    ):
+        torch.testing.assert_close(whole_graph(function)(offsets), function(offsets))
+
+
+def test_a_setting_may_change_between_compiled_calls():
+    step = whole_graph(lambda x, y, ratio: gpubox.hard_negative_mining(x, y > 0.9, ratio))
+    losses = torch.tensor(SCORES[..., 0])
+    for ratio in 1.5, 2.5, 0.5:
+        assert step(losses, losses + 0.4, ratio).equal(
+            gpubox.hard_negative_mining(losses, losses > 0.5, ratio)
+        )
+
+
+@pytest.mark.parametrize("name", FIXED_SHAPES)
+def test_jit_and_vmap(name):
+    function, *arrays = KERNELS[name]
+    expected = function(*arrays)
+    assert_same(jax.jit(function)(*arrays), expected, jax.Array)
+    twice = jax.jit(jax.vmap(function))(*(np.stack([x, x]) for x in arrays))
+    assert_same(tuple(part[1] for part in parts(twice)), parts(expected), jax.Array)
+
+
+def test_grad_takes_targets_for_constants():
+    gradient = jax.grad(lambda boxes: assign(boxes).offsets.sum() * boxes.sum())(BOXES)
+    np.testing.assert_allclose(gradient, assign(BOXES).offsets.sum(), rtol=1e-4)
+
+
+def test_jit_with_lists_and_other_backends(backend):
+    ours = gpubox.Assigner(assign.anchors, backend=backend)
+    images = [BOXES[0, :2], BOXES[1]]
+    assert_same(jax.jit(ours)(images), ours(images), jax.Array)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_tf_function(name):
+    function, *arrays = KERNELS[name]
+    assert_same(tf.function(function)(*map(tf.constant, arrays)), function(*arrays), tf.Tensor)
+
+
+def test_bad_input_is_named_when_the_step_runs():
+    flipped = BOXES[..., ::-1].copy()
+    with pytest.raises(ValueError, match=r"image 0, row 0.*x2 < x1"):
+        whole_graph(assign)(torch.tensor(flipped))
+    with pytest.raises(Exception, match=r"image 0, row 0.*x2 < x1"):
+        jax.block_until_ready(jax.jit(assign)(flipped))

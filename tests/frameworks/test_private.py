@@ -1,0 +1,72 @@
+"""Each private name of another library that gpubox uses still does what it is used for."""
+
+import jax
+import numpy as np
+import tensorflow as tf
+import torch
+
+from gpubox._arrays import aligned_empty, private
+
+
+def test_autograph_heeds_the_mark():
+    def function(x):
+        return x
+
+    marked = tf.autograph.experimental.do_not_convert(function)
+    assert vars(private.no_autograph(function)).items() <= vars(marked).items()
+
+
+def test_torch_compile_heeds_the_mark():
+    ours, theirs = private.constant_under_torch_compile(lambda: 1), lambda: 1
+    assert vars(ours).items() <= vars(torch.compiler.assume_constant_result(theirs)).items()
+
+
+def test_torch_func_is_noticed():
+    is_active, seen = private.torch_func_test(), []
+    torch.vmap(lambda x: seen.append(is_active()) or x)(torch.ones(1))
+    assert (seen, is_active()) == ([True], False)
+
+
+def test_torch_export_traces_with_fake_tensors():
+    module, seen = torch.nn.Module(), []
+    module.forward = lambda x: seen.append(type(x)) or x + 1
+    torch.export.export(module, (torch.ones(1),))
+    assert seen == [private.torch_fake_tensor_type()]
+
+
+def test_tensorflows_tapes_are_noticed():
+    is_taping, x = private.tensorflow_tape_test(), tf.ones(1)
+    assert not is_taping()
+    for recorder in tf.GradientTape(), tf.autodiff.ForwardAccumulator(x, x):
+        with recorder:
+            assert is_taping()
+
+
+def test_xla_is_noticed():
+    for jit_compile in False, True:
+        function = tf.function(private.tensorflow_compiles_with_xla, jit_compile=jit_compile)
+        assert bool(function()) == jit_compile
+
+
+def test_jax_adopts_host_memory():
+    array = aligned_empty((5,), np.float32)
+    array[:] = 3
+    adopted = private.jax_host_importer(jax.devices("cpu")[0], False)(array)
+    assert (adopted.unsafe_buffer_pointer(), adopted.tolist()) == (array.ctypes.data, [3] * 5)
+
+
+def test_numba_compiles_under_its_lock():
+    import numba
+
+    held = []
+
+    def probe(): ...
+
+    @numba.extending.overload(probe)
+    def _():
+        held.append(private.numba_compiler_lock().is_locked())
+        return lambda: None
+
+    numba.njit(lambda: probe())()
+    assert held
+    assert all(held)
