@@ -15,7 +15,7 @@ from .._arrays import to_numpy
 from ..voc._load import ERROR_MODES
 from ..voc._report import counted
 from . import _options
-from ._files import check_output
+from ._files import check_output, protect_dataset
 from ._npz import write_npz
 from ._terminal import say
 
@@ -51,6 +51,7 @@ def run(args: argparse.Namespace) -> None:
         progress=True,
         **reading,
     )
+    protect_dataset(args.output, data, args.anchors)
 
     tally: Counter[str] = Counter()
     header: dict[str, ArrayLike] = {

@@ -1,14 +1,15 @@
 """What both pictures need from Matplotlib, which is imported only once one is asked for."""
 
+import io
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..voc._report import printable
-from ._files import check_output, replacing
+from ._files import SIGNATURE, check_output, replacing
 from ._fit import Outcome
 
 if TYPE_CHECKING:
@@ -21,6 +22,10 @@ COLOURS = {
     Outcome.UNMATCHED: "#cc3399",
 }
 _DEFAULT_FONT = "DejaVu Sans"  # ships with Matplotlib
+_SIGNED: dict[str, dict[str, Any]] = {
+    "png": {"metadata": {"Software": SIGNATURE}},
+    "jpg": {"pil_kwargs": {"comment": SIGNATURE}},
+}
 
 
 def check_picture(path: Path) -> None:
@@ -71,5 +76,7 @@ def drawing(path: Path, inches: tuple[float, float], lettering: Lettering) -> It
     with style.context(["default", {"font.family": lettering.families, "text.parse_math": False}]):
         figure = Figure(figsize=inches, dpi=110, layout="constrained")
         yield figure
-        with replacing(path) as file:
-            figure.savefig(file, format=path.suffix[1:].lower())
+        kind, picture = path.suffix[1:].lower(), io.BytesIO()
+        figure.savefig(picture, format=kind, **_SIGNED.get(kind, {}))
+    with replacing(path) as file:
+        file.write(picture.getbuffer())

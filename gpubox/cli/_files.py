@@ -1,51 +1,94 @@
-"""Output files that appear whole or not at all."""
+"""Output files: they appear whole or not at all, and never take the place of a dataset's file."""
 
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from ..voc import Dataset
 
+SIGNATURE = "Drawn by gpubox"  # in the header of every picture that a command writes
+
+_PHOTO_HEADS = (b"\x89PNG", b"\xff\xd8", b"BM", b"II", b"MM", b"RIFF", b"GIF8")
+_PHOTO_SUFFIXES = (".png", ".jpg")  # the outputs that a reader could take for a dataset's image
+
 
 def check_output(path: Path, suffixes: Sequence[str]) -> None:
     """Refuse a bad output path before the work starts. The suffix also protects the inputs."""
+    target = _target(path)
     if path.suffix.lower() not in suffixes:
         raise ValueError(f"the output {str(path)!r} must end in {' or '.join(suffixes)}")
+    if target.suffix.lower() != path.suffix.lower():
+        raise ValueError(f"the output {str(path)!r} is a link to {str(target)!r}; name a new file")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"the output folder {str(path.parent)!r} does not exist")
     if path.exists() and not path.is_file():
         raise ValueError(f"the output {str(path)!r} exists and is not a file")
-    if not all(os.access(place, os.W_OK) for place in (path, path.parent) if place.exists()):
+    if not all(os.access(place, os.W_OK) for place in (target, target.parent) if place.exists()):
         raise PermissionError(f"no permission to write {str(path)!r}")
+    if path.exists() and _is_foreign_picture(path):
+        raise ValueError(
+            f"the output {str(path)!r} may be an image of the dataset: gpubox replaces only the "
+            "pictures that it drew. Delete it, or name another file"
+        )
 
 
-def protect_images(path: Path, data: Dataset) -> None:
-    """Refuse to draw over one of the dataset's own images."""
-    for index, (image_id, filename) in enumerate(zip(data.ids, data._filenames, strict=True)):
-        if path.stem == image_id or path.stem in filename:
-            with suppress(FileNotFoundError):
-                if data.image_path(index).samefile(path):
-                    raise ValueError(f"the output {str(path)!r} is an image of the dataset")
+def protect_dataset(path: Path, data: Dataset, anchors: str) -> None:
+    """Refuse an output that is one of the inputs, or that a reader would take for an image."""
+    if path.exists() and _is_among(path, [anchors, *data.annotation_files()]):
+        raise ValueError(f"the output {str(path)!r} is also an input; name another file")
+    if path.suffix.lower() in _PHOTO_SUFFIXES and any(map(data.would_show, (path, _target(path)))):
+        raise ValueError(
+            f"the output {str(path)!r} would be taken for an image of the dataset; "
+            "write it to another folder"
+        )
+
+
+def _target(path: Path) -> Path:
+    """Where the bytes go: an output is written through a link, not over it."""
+    return Path(os.path.realpath(path))
+
+
+def _is_foreign_picture(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(1024)
+    return head.startswith(_PHOTO_HEADS) and SIGNATURE.encode() not in head
+
+
+def _is_among(path: Path, others: Iterable[str]) -> bool:
+    own = path.stat()
+    for other in others:
+        with suppress(OSError):
+            if os.path.samestat(own, os.stat(other)):  # noqa: PTH116 - a Path each is far slower
+                return True
+    return False
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Blame `path` for an `OSError` in the block, which must therefore do nothing but write."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"cannot write {str(path)!r}: {error.strerror or error}") from None
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once the block has ended well."""
-    target = path.resolve()  # write through a link, not over it
+    """A new file that takes the place of `path` once the block has written it."""
+    target = _target(path)
     draft = target.with_name(f".gpubox-{secrets.token_hex(4)}.tmp")
     try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(f"cannot write {str(path)!r}: {error.strerror or error}") from None
+        with writing(path):
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

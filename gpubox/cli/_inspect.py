@@ -15,7 +15,7 @@ from ..voc import Dataset
 from ..voc._report import counted
 from . import _options
 from ._figures import check_picture
-from ._files import protect_images
+from ._files import protect_dataset
 from ._fit import Fit, Outcome, measure_fit, sides, sizes
 from ._fit_plot import plot_fit
 from ._terminal import say, table
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     fit = measure_fit(data, assign)
     facts = _facts(data, assign, fit, args)
     if args.plot:
-        protect_images(args.plot, data)
+        protect_dataset(args.plot, data, args.anchors)
         plot_fit(args.plot, fit, assign, title=facts["verdict"], anchors_name=args.anchors)
     if args.json:
         print(json.dumps(facts, indent=2))

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from .. import __version__
 from ..voc import AnnotationWarning
@@ -22,6 +23,7 @@ _SIGPIPE = 13
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
+    _silence_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
@@ -40,6 +42,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         complain(f"error: {str(error) or type(error).__name__}")
         return 1
     return 0
+
+
+def _silence_closed_streams() -> None:
+    """Give closed streams the null device, or an output file would inherit their numbers."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode, errors="replace"))  # noqa: SIM115
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -14,7 +14,7 @@ from .. import Assigner, anchors, normalize_bboxes
 from .._assign import FORCES
 from .._dispatch.faults import PIXELS_FROM
 from ..voc import Dataset
-from ..voc._classes import ClassMap, distinct
+from ..voc._classes import ClassMap, distinct, trimmed
 from ..voc._load import DIFFICULT_MODES, build_dataset
 from ..voc._scan import progress_bar, scan_files
 
@@ -98,7 +98,8 @@ def add_matching_options(parser: argparse.ArgumentParser) -> None:
 
 def _names(text: str) -> list[str]:
     """Names between commas or on lines of their own, as from `"$(cat classes.txt)"`."""
-    return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
+    rows = csv.reader(trimmed(text).splitlines(), skipinitialspace=True)
+    return [name for row in rows for name in row]
 
 
 def _numbers(count: int, kind: type[float]) -> Callable[[str], tuple[float, ...]]:
@@ -149,11 +150,11 @@ def _read_anchors(source: str, image_shape: tuple[int, ...] | None) -> Any:
         raise ValueError(f"{source!r} is not a .npy file of numbers ({error})") from None
     if boxes.ndim != 2 or boxes.shape[1] != 4 or boxes.dtype.kind not in "iuf":
         raise ValueError(f"{source!r} must hold (A, 4) numbers, got {boxes.dtype} {boxes.shape}")
-    if image_shape:
-        return normalize_bboxes(np.array(boxes), image_shape)
-    if boxes.max(initial=0) > PIXELS_FROM:
+    if not boxes.max(initial=0) > PIXELS_FROM:
+        return np.array(boxes)
+    if not image_shape:
         raise ValueError(f"the anchors in {source!r} seem to be in pixels: add --image-shape H,W")
-    return np.array(boxes)
+    return normalize_bboxes(np.array(boxes), image_shape)
 
 
 def read_leniently(args: argparse.Namespace, split: str | None = None) -> Dataset:

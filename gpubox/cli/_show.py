@@ -12,7 +12,7 @@ from ..voc import Dataset
 from ..voc._report import counted
 from . import _options
 from ._figures import COLOURS, Lettering, check_picture, drawing
-from ._files import protect_images
+from ._files import protect_dataset
 from ._fit import Judge, Outcome
 from ._terminal import say
 
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     check_picture(args.output)
     assign = _options.make_assigner(args)
     data = _options.read_leniently(args)
-    protect_images(args.output, data)
+    protect_dataset(args.output, data, args.anchors)
 
     (boxes,), (labels,) = data.batch([0])
     anchors, forced, (outcomes,) = Judge(assign)(boxes[None])

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import to_numpy
-from .._boxes import box_iou
 from .._core.arguments import number, one_of
 from .._core.results import Detections
 from ._dataset import Dataset, Indices
+from ._overlaps import NO_BOX, best_overlaps
 
 _Image = tuple[NDArray[np.float32], NDArray[np.float64], NDArray[np.intp]]  # boxes, scores, labels
-_NO_BOX = -1
 
 
 class AveragePrecision(NamedTuple):
@@ -69,7 +68,7 @@ def average_precision(
     found, labels = found[ranking], labels[ranking]
     hits = np.zeros(len(found), bool)
     hits[np.unique(found, return_index=True)[1]] = True
-    hits &= found != _NO_BOX
+    hits &= found != NO_BOX
 
     to_find = np.bincount(true_labels[~difficult], minlength=len(data.class_names) + 1)
     per_class = {
@@ -109,6 +108,10 @@ def _unpadded(batch: Detections, class_count: int) -> Iterator[_Image]:
             f"the dataset has labels 1..{class_count}, but the detections have "
             f"{labels[real].min()}..{labels[real].max()}"
         )
+    if (boxes[real][:, 2:] < boxes[real][:, :2]).any():
+        raise ValueError(
+            "some detections have x2 < x1 or y2 < y1; boxes must be corners, as box_convert gives"
+        )
     # An untrained model gives a few wild boxes too, so the typical one decides.
     if real.any() and np.median(boxes[real][:, :2] + boxes[real][:, 2:]) / 2 > 4:
         raise ValueError("the detections seem to be in pixels, but the dataset's boxes are in 0..1")
@@ -122,18 +125,17 @@ def _match(
 ) -> tuple[NDArray[np.intp], NDArray[np.int32], NDArray[np.bool_]]:
     """Which true box each detection finds, and the label and difficult flag of each true box."""
     truth = data._objects
-    found = []
-    rows: list[int] = []
-    for (boxes, _, labels), image in zip(detected, images, strict=True):
-        own = slice(truth.starts[image], truth.starts[image + 1])
-        best = np.full(len(boxes), _NO_BOX)
-        iou = box_iou(truth.boxes[own], boxes) * (truth.labels[own, None] == labels)
-        if iou.size:
-            close = iou.max(axis=0) >= iou_threshold
-            best[close] = len(rows) + iou.argmax(axis=0)[close]
-        found.append(best)
-        rows += range(own.start, own.stop)
-    return np.concatenate(found), truth.labels[rows], data._is_difficult[rows]
+    rows = np.concatenate([np.arange(*truth.starts[image : image + 2]) for image in images])
+    boxes, _, labels = (np.concatenate(column) for column in zip(*detected, strict=True))
+    first_group = np.arange(len(images)) * len(data.class_names)
+    found = best_overlaps(
+        boxes.astype(np.float64),
+        np.repeat(first_group, [len(scores) for _, scores, _ in detected]) + labels,
+        truth.boxes[rows].astype(np.float64),
+        np.repeat(first_group, np.diff(truth.starts)[images]) + truth.labels[rows],
+        iou_threshold,
+    )
+    return found, truth.labels[rows], data._is_difficult[rows]
 
 
 def _area(hits: NDArray[np.bool_], to_find: int, method: str) -> float:

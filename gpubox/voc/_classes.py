@@ -19,9 +19,14 @@ VOC_LABELS = {name: label for label, name in enumerate(_VOC_NAMES, 1)}
 MAX_LABEL = 1_000_000
 
 
+def trimmed(name: str) -> str:
+    """Without outer spaces, and without the byte order mark that the first line of a file has."""
+    return name.replace("\ufeff", "").strip()
+
+
 def canonical(name: str) -> str:
     """The form in which class names are compared."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+    return unicodedata.normalize("NFC", trimmed(name).casefold())
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -37,7 +42,7 @@ class ClassMap:
         self._labels: dict[str, int] = {}
         self._names: dict[int, str] = {}
         for name, label in _numbered(VOC_LABELS if classes is None else classes):
-            if not isinstance(name, str) or not name.strip():
+            if not isinstance(name, str) or not trimmed(name):
                 raise ValueError(f"classes must be names, but one is {name!r}")
             if not isinstance(label, (int, np.integer)) or not 1 <= label <= MAX_LABEL:
                 raise ValueError(
@@ -46,7 +51,7 @@ class ClassMap:
                 )
             if self._labels.setdefault(canonical(name), int(label)) != label:
                 raise ValueError(f"class {name!r} is given twice (letter case does not count)")
-            self._names.setdefault(int(label), name.strip())
+            self._names.setdefault(int(label), trimmed(name))
 
     def label(self, name: str) -> int:
         """The label of `name`, or 0 if it is none of the classes."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -123,6 +123,19 @@ class Dataset:
             folders = " or ".join(repr(str(folder)) for folder in self._layout.image_folders)
             raise FileNotFoundError(f"no image for {self._files[index]!r} in {folders}")
         return path
+
+    def annotation_files(self) -> list[str]:
+        """The paths of the files that were read."""
+        return [f"{self._layout.annotations}/{file}" for file in self._files]
+
+    def would_show(self, path: Path) -> bool:
+        """Whether a picture saved as `path` could be taken for an image of the dataset."""
+        folders = [folder for folder in self._layout.image_folders if folder.is_dir()]
+        if not any(path.parent.samefile(folder) for folder in folders):
+            return False
+        beside = [file for folder in folders for file in folder.iterdir()]
+        names = [*(file.name for file in beside if file.name != path.name), *self._filenames]
+        return path.stem.casefold() in {PureWindowsPath(name).stem.casefold() for name in names}
 
     def _positions(self, indices: Any) -> NDArray[np.intp]:
         """Checked indices, counted from the front."""

@@ -14,6 +14,7 @@ Item = TypeVar("Item")
 
 _EXIF_ORIENTATION = 0x0112
 _EXIF_QUARTER_TURNS = (5, 6, 7, 8)
+_TIFF_SIDES = (0x0100, 0x0101)
 
 
 @dataclass
@@ -94,8 +95,11 @@ def _size_of_image(path: Path | None) -> tuple[int, int]:
 
     try:
         with Image.open(path) as image:
-            width, height = image.size
-            turned = image.getexif().get(_EXIF_ORIENTATION) in _EXIF_QUARTER_TURNS
+            # A PNG's own `getexif` decodes the pixels, in case there is a tag behind them.
+            exif = Image.Image.getexif(image)
+            turned = exif.get(_EXIF_ORIENTATION) in _EXIF_QUARTER_TURNS
+            # Some versions of Pillow turn a TIFF's size themselves, but never its tags.
+            width, height = map(exif.get, _TIFF_SIDES) if image.format == "TIFF" else image.size
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise AnnotationError(f"<size> is missing or 0, and its image is bad: {error}") from None
     return (height, width) if turned else (width, height)

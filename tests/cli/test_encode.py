@@ -145,3 +145,27 @@ def test_replacing_a_file_keeps_its_mode_and_links(cli, sample):
     cli("encode", sample, "-o", "link.npz")
     assert target.read_bytes().startswith(b"PK")
     assert target.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("classes", ["\ufeffcar,bus", '\ufeff"car",bus', "\ufeffcar\r\nbus\r"])
+def test_a_byte_order_mark_before_the_classes(cli, sample, classes):
+    assert "2 boxes" in cli("encode", sample, "-o", "t.npz", "--classes", classes).out
+    with np.load("t.npz") as file:
+        assert file["class_names"].tolist() == ["car", "bus"]
+
+
+def test_anchors_in_0_to_1_are_not_scaled_again(cli, sample):
+    np.save("unit.npy", [[0, 0, 0.5, 1]])
+    cli("encode", sample, "-o", "t.npz", "--anchors", "unit.npy", "--image-shape", "100,200")
+    with np.load("t.npz") as file:
+        assert file["anchors"].tolist() == [[0, 0, 0.5, 1]]
+
+
+def test_the_output_is_not_blamed_for_another_file(cli, sample, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(28, "No space left on device", "/cache/kernel")
+
+    monkeypatch.setattr(gpubox.Assigner, "__call__", fail)
+    err = cli("encode", sample, "-o", "t.npz", status=1).err
+    assert "/cache/kernel" in err
+    assert "t.npz" not in err

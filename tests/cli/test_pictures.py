@@ -74,16 +74,6 @@ def test_plot(cli, sample):
         assert pixels_of("fit.png", COLOURS[outcome]).sum() > 500
 
 
-@pytest.mark.parametrize(
-    "command", ["show sample/Annotations/stop.xml -o", "inspect sample --plot"]
-)
-def test_a_picture_never_replaces_its_input(cli, sample, command):
-    image = sample / "JPEGImages/stop.jpg"
-    before = image.read_bytes()
-    assert "an image of the dataset" in cli(*command.split(), image, status=1).err
-    assert image.read_bytes() == before
-
-
 def test_show_wants_one_file(cli, sample):
     assert "is a folder" in cli("show", sample, "-o", "out.png", status=1).err
 

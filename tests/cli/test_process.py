@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import gpubox
@@ -76,3 +77,13 @@ def test_info(cli):
     backends = dict(line.split(maxsplit=1) for line in out.split("Backends\n")[1].splitlines())
     assert backends.keys() == {"cuda", "numba", "numpy"}
     assert {name for name in backends if backends[name] == "runs"} == {*gpubox.available_backends()}
+
+
+@pytest.mark.parametrize("closing", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_encode_with_closed_streams(sample, tmp_path, closing):
+    output = tmp_path / "t.npz"
+    command = [sys.executable, "-m", "gpubox", "encode", sample, "-o", output, "--backend", "numpy"]
+    shell = ["sh", "-c", f'"$@" {closing}', "sh"]
+    assert subprocess.run([*shell, *command], cwd=CHECKOUT, timeout=120).returncode == 0
+    with np.load(output) as file:
+        assert len(file["image_ids"]) == 4

@@ -115,6 +115,7 @@ def test_no_detections(data):
     ("field", "factor", "message"),
     [
         ("boxes", 300, "in pixels"),
+        ("boxes", np.array([1, 1, -1, 1]), "x2 < x1"),
         ("scores", np.nan, "NaN"),
         ("labels", 0, r"labels 1\.\.3"),
         ("counts", 9, "counts must lie"),

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageFile
 
 from gpubox import voc
 from gpubox.voc import AnnotationError, AnnotationWarning
@@ -225,3 +225,21 @@ def test_a_missing_size_comes_from_the_upright_image(tmp_path, size, stored, ori
     data = voc.load(path)
     assert_allclose(data.batch([0])[0], [[DOG]])
     assert places(data.report.sized_from_image) == [("a.xml", None)]
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+def test_a_size_is_read_without_decoding(tmp_path, monkeypatch, suffix):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (50, 100)).save(tmp_path / f"a.{suffix}", exif=exif)
+    Image.new("RGB", (100, 50)).save(tmp_path / f"b.{suffix}")
+    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("decoded"))
+    for stem in "ab":
+        write(tmp_path / f"{stem}.xml", xml(obj(), size=None))
+    assert voc.load(tmp_path).image_shapes.tolist() == [[50, 100]] * 2
+
+
+@pytest.mark.parametrize("classes", [["\ufeffdog", "cat"], {"\ufeffdog": 1, "cat": 2}])
+def test_a_byte_order_mark_is_no_part_of_a_name(tmp_path, classes):
+    data = voc.load(write_root(tmp_path, a=xml(obj(), obj("\ufeffcat"))), classes)
+    assert (data.class_names, data.batch([0])[1].tolist()) == (["dog", "cat"], [[1, 2]])
