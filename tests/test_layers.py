@@ -15,6 +15,7 @@ ORDER = [
     ["_boxes", "_losses"],
     ["_detect"],
     ["_assign"],
+    ["data"],
     ["voc"],
     [""],  # The public names.
     ["tf", "cli"],

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import Assigner, voc
 from .._arrays import to_numpy
-from ..voc._load import ERROR_MODES
-from ..voc._report import counted
+from ..data._messages import counted
+from ..data._policy import ERROR_MODES
 from . import _options
 from ._files import check_output, protect_dataset
 from ._npz import write_npz
-from ._terminal import say
+from ._terminal import as_option, say
 
 SUMMARY = "assign a whole dataset to anchors and write the targets to an .npz file"
 FORMAT_VERSION = 1
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
 
     say(f"Read {data.summary()}")
     if data.report:
-        say(data.report.summary())
+        say(data.report.summary(spell=as_option))
     say(
         f"Matched {tally['matched']:,} of {counted(data.box_count, 'box')} to "
         f"{counted(len(assign.anchors), 'anchor')} ({args.anchors}): "

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..voc._report import printable
+from ..data._messages import printable
 from ._files import SIGNATURE, check_output, replacing
 from ._fit import Outcome
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ..voc import Dataset
+from ..data import Dataset
 
 SIGNATURE = "Drawn by gpubox"  # in the header of every picture that a command writes
 

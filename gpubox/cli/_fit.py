@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import Assigner, box_iou
-from ..voc import Dataset
+from ..data import Dataset
 from ._options import batches
 
 _IOUS_PER_CHUNK = 2**20

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import Assigner
-from ..voc import Dataset
-from ..voc._report import counted
+from ..data import Dataset
+from ..data._messages import counted
 from . import _options
 from ._figures import check_picture
 from ._files import protect_dataset
 from ._fit import Fit, Outcome, measure_fit, sides, sizes
 from ._fit_plot import plot_fit
-from ._terminal import say, table
+from ._terminal import as_option, say, table
 
 SUMMARY = "list classes, repairs and bad files, and measure how well the anchors fit the boxes"
 
@@ -104,7 +104,7 @@ def _verdict(fit: Fit, assign: Assigner) -> str:
 def _print_summary(data: Dataset, facts: dict[str, Any]) -> None:
     anchors, settings = facts["anchors"], facts["settings"]
     say(f"Read {data.summary()}")
-    say(data.report.summary())
+    say(data.report.summary(spell=as_option))
     say(
         f"\nFit to {counted(anchors['count'], 'anchor')} ({anchors['name']}), "
         f"threshold {settings['threshold']:g}, force {str(settings['force']).lower()}\n"

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .. import __version__
-from ..voc import AnnotationWarning
+from ..data._messages import AnnotationWarning, HintedError
 from . import _encode, _info, _inspect, _show
-from ._terminal import complain
+from ._terminal import as_option, complain
 
 _COMMANDS = {"encode": _encode, "inspect": _inspect, "show": _show, "info": _info}
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -38,6 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         complain("interrupted")
         return _KILLED_BY + signal.SIGINT
+    except HintedError as error:
+        complain(f"error: {error.spelled(as_option)}")
+        return 1
     except (ValueError, OSError, ImportError, RuntimeError, MemoryError) as error:
         complain(f"error: {str(error) or type(error).__name__}")
         return 1

@@ -13,10 +13,11 @@ import numpy as np
 from .. import Assigner, anchors, normalize_bboxes
 from .._assign import FORCES
 from .._dispatch.faults import PIXELS_FROM
-from ..voc import Dataset
-from ..voc._classes import ClassMap, distinct, trimmed
-from ..voc._load import DIFFICULT_MODES, build_dataset
-from ..voc._scan import progress_bar, scan_files
+from ..data import Dataset
+from ..data._classes import trimmed
+from ..data._messages import progress_bar
+from ..data._policy import DIFFICULT_MODES, Policy
+from ..voc._read import read
 
 _PRESETS: dict[str, Callable[[], Any]] = {
     "ssd300": anchors.ssd300,
@@ -159,14 +160,12 @@ def _read_anchors(source: str, image_shape: tuple[int, ...] | None) -> Any:
 
 def read_leniently(args: argparse.Namespace, split: str | None = None) -> Dataset:
     """The dataset as far as it can be read, by default with whatever classes it has."""
-    scan = scan_files(
-        args.path, split=split, origin=args.origin, encoding=args.encoding, progress=True
-    )
-    return build_dataset(scan, ClassMap(args.classes or distinct(scan.names)), args.difficult)
+    table = read(args.path, split=split, origin=args.origin, encoding=args.encoding, progress=True)
+    return Dataset(table, Policy(args.classes or None, args.difficult, "skip"))
 
 
 def batches(data: Dataset, assign: Assigner) -> Iterator[range]:
     """The indices of all images, in batches whose dense targets stay small."""
     size = max(1, min(_MAX_BATCH, _TARGETS_PER_BATCH // len(assign.anchors)))
-    for start in progress_bar(range(0, len(data), size), "Assigning", "batch"):
+    for start in progress_bar(range(0, len(data), size), "Assigning", "batch", shown=True):
         yield range(start, min(start + size, len(data)))

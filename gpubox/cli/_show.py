@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..voc import Dataset
-from ..voc._report import counted
+from ..data import Dataset
+from ..data._messages import counted
 from . import _options
 from ._figures import COLOURS, Lettering, check_picture, drawing
 from ._files import protect_dataset
 from ._fit import Judge, Outcome
-from ._terminal import say
+from ._terminal import as_option, say
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
         figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
 
     if data.report:
-        say(data.report.summary())
+        say(data.report.summary(spell=as_option))
     say(
         f"Wrote {args.output}: {counted(len(boxes), 'box')}, "
         f"{counted((~forced).sum(), 'threshold anchor')}, {forced.sum():,} forced"

@@ -1,23 +1,13 @@
 """Text for the terminal."""
 
-import ast
 import csv
 import io
-import re
 import shlex
 import sys
 import unicodedata
 from collections.abc import Sequence
 
-from ..voc._report import printable
-
-# The library's advice names keyword arguments; here it must name options.
-_ADVICE = {
-    "pass origin=0": "pass --origin 0",
-    "with encoding=": "with --encoding",
-    "with on_error='skip'": "with --on-error skip",
-}
-_CLASSES_ADVICE = re.compile(r"pass classes=(\[.*\])$")
+from ..data._messages import printable
 
 
 def say(text: str = "") -> None:
@@ -27,8 +17,17 @@ def say(text: str = "") -> None:
 
 def complain(text: str) -> None:
     """Print an error or a warning."""
-    text = _CLASSES_ADVICE.sub(_classes_option, text)
     print(f"gpubox: {_for_terminal(text)}", file=sys.stderr)
+
+
+def as_option(option: str, value: object) -> str:
+    """The option of a `Hint` as it is typed in a shell: `--on-error skip`."""
+    flag = f"--{option.replace('_', '-')}"
+    if isinstance(value, list):
+        row = io.StringIO()
+        csv.writer(row, lineterminator="").writerow(value)
+        value = row.getvalue()
+    return flag if value is None else f"{flag} {shlex.quote(str(value))}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -50,12 +49,4 @@ def _width(text: str) -> int:
 
 
 def _for_terminal(text: str) -> str:
-    for keyword, option in _ADVICE.items():
-        text = text.replace(keyword, option)
     return "\n".join(map(printable, text.split("\n")))
-
-
-def _classes_option(advice: re.Match[str]) -> str:
-    names = io.StringIO()
-    csv.writer(names, lineterminator="").writerow(ast.literal_eval(advice[1]))
-    return f"pass --classes {shlex.quote(names.getvalue())}"

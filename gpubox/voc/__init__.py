@@ -1,11 +1,10 @@
 """Pascal VOC annotations: one file, a whole dataset, and average precision."""
 
+from ..data import AnnotationError, AnnotationWarning, Dataset, Finding, Report
+from ..data._average_precision import AveragePrecision, average_precision
 from ._annotation import parse_voc_annotation
-from ._average_precision import AveragePrecision, average_precision
-from ._classes import VOC_LABELS
-from ._dataset import Dataset
+from ._labels import VOC_LABELS
 from ._load import load
-from ._report import AnnotationError, AnnotationWarning, Finding, Report
 
 __all__ = [
     "VOC_LABELS",

@@ -7,14 +7,15 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ._classes import Classes, ClassMap
-from ._report import AnnotationError, AnnotationWarning, printable
+from ..data._classes import Classes, ClassMap
+from ..data._messages import AnnotationError, AnnotationWarning, printable
+from ..data._table import MAX_SIDE
+from ._labels import VOC_LABELS
 from ._xml import read_xml
 
 Element = dict[str, Any]
 Corners = tuple[float, float, float, float]
 
-_MAX_SIDE = 2**31 - 1
 _DIFFICULT = {
     "0": False, "0.0": False, "false": False, "no": False, "": False, "unspecified": False,
     "1": True, "1.0": True, "true": True, "yes": True,
@@ -56,13 +57,13 @@ def parse_voc_annotation(
         AnnotationError: If the file is no valid VOC annotation.
     """
     check_reading_options(origin, encoding)
-    class_map = ClassMap(classes)
+    class_map = ClassMap(VOC_LABELS if classes is None else classes)
     path = Path(xml_path)
     shown_path = printable(str(path))
     try:
         annotation = read_annotation(path, encoding)
     except AnnotationError as error:
-        raise AnnotationError(f"{shown_path}: {error}") from None
+        raise AnnotationError(f"{shown_path}: {error.problem}", *error.hints) from None
 
     labels = [class_map.label(name) for name in annotation.names]
     if 0 in labels:
@@ -148,7 +149,7 @@ def _difficult(element: Element) -> bool:
 
 def _side(size: Element, tag: str) -> int:
     pixels = _number(size, tag) if size.get(tag) else 0
-    if not 0 <= pixels <= _MAX_SIDE:
+    if not 0 <= pixels <= MAX_SIDE:
         raise AnnotationError(f"<{tag}> is {pixels:.10g}, which is no image size")
     return round(pixels)
 

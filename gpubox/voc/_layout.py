@@ -1,13 +1,11 @@
 """Where a dataset keeps its annotations, splits and images."""
 
 import os
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import NamedTuple
 
-from ._report import AnnotationError
+from ..data import AnnotationError
 
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
-_SPELLINGS = (*_IMAGE_SUFFIXES, *(suffix.upper() for suffix in _IMAGE_SUFFIXES))
 _CLASS_LIST_FLAGS = {"1": True, "0": True, "-1": False}  # 0: the class is there, but difficult
 
 
@@ -20,17 +18,6 @@ class Layout(NamedTuple):
     @property
     def image_folders(self) -> tuple[Path, Path]:
         return self.root / "JPEGImages", self.annotations
-
-    def find_image(self, xml_file: str, filename: str) -> Path | None:
-        """The image of an annotation. The XML's stem goes first: `<filename>` is often stale."""
-        names = [stem(xml_file) + suffix for suffix in _SPELLINGS]
-        if filename := PureWindowsPath(filename).name:  # splits at both kinds of slash
-            names += [filename + suffix for suffix in ("", *_SPELLINGS)]
-        for folder in self.image_folders:
-            for name in names:
-                if os.path.isfile(folder / name):  # noqa: PTH113 - pathlib raises on long names
-                    return folder / name
-        return None
 
 
 def stem(xml_file: str) -> str:

@@ -6,12 +6,12 @@ from xml.parsers import expat
 
 import xmltodict
 
-from ._report import AnnotationError
+from ..data import AnnotationError, Hint
 
 MAX_BYTES = 16 * 2**20  # some 40,000 objects
 MAX_DEPTH = 500  # VOC needs 5
 
-_ENCODING_ADVICE = "name the file's encoding with encoding=, such as 'gbk' or 'shift_jis'"
+_ENCODING_ADVICE = Hint("If it is not UTF-8, name its encoding with {}", "encoding")
 
 
 def read_xml(path: Path, encoding: str | None) -> dict[str, Any]:
@@ -35,15 +35,13 @@ def read_xml(path: Path, encoding: str | None) -> dict[str, Any]:
     except AnnotationError:
         raise
     except expat.ExpatError as error:
-        advice = (
-            "" if encoding or content.isascii() else f". If it is not UTF-8, {_ENCODING_ADVICE}"
-        )
-        raise AnnotationError(f"broken XML ({error}){advice}") from None
+        hints = [] if encoding or content.isascii() else [_ENCODING_ADVICE]
+        raise AnnotationError(f"broken XML ({error})", *hints) from None
     except (ValueError, LookupError) as error:
         # xmltodict reports entities and unreadable encodings with the same type.
         if "entities" in str(error):
             _refuse_entities()
-        raise AnnotationError(f"cannot decode the text ({error}); {_ENCODING_ADVICE}") from None
+        raise AnnotationError(f"cannot decode the text ({error})", _ENCODING_ADVICE) from None
 
 
 def _lower_tag(path: list[tuple[str, object]], tag: str, value: object) -> tuple[str, object]:

@@ -202,7 +202,7 @@ def test_bad_splits(root, listing, message):
 
 def test_order_of_image_lookup(tmp_path):
     data = voc.load(write_root(tmp_path, a=xml(filename=r"D:\photos\old")))
-    with pytest.raises(FileNotFoundError, match=r"a\.xml.*JPEGImages"):
+    with pytest.raises(FileNotFoundError, match=r"'a'.*JPEGImages.*images="):
         data.image_path(0)
     for name in ("Annotations/old.png", "Annotations/a.JPG", "JPEGImages/old", "JPEGImages/a.jpeg"):
         better = write(tmp_path / name, b"")
@@ -213,7 +213,7 @@ def test_order_of_image_lookup(tmp_path):
 @pytest.mark.parametrize(("stored", "orientation"), [((100, 50), 1), ((50, 100), 6)])
 def test_a_missing_size_comes_from_the_upright_image(tmp_path, size, stored, orientation):
     path = write(tmp_path / "a.xml", xml(obj(), size=size))
-    with pytest.raises(AnnotationError, match=r"<size> is missing.*no image"):
+    with pytest.raises(AnnotationError, match=r"size is missing.*no image"):
         voc.load(path)
     write(tmp_path / "a.jpg", "no picture")
     with pytest.raises(AnnotationError, match="its image is bad"):

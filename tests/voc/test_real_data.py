@@ -7,14 +7,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpubox import voc
-from gpubox.voc._classes import distinct
-from gpubox.voc._scan import scan_files
+from gpubox.data._classes import distinct
+from gpubox.voc._read import read
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubox.voc.AnnotationWarning")
 
 
 def load_all_classes(path, **options):
-    scan = scan_files(path, split=None, origin=1, encoding=None, progress=False)
+    scan = read(path, split=None, origin=1, encoding=None, progress=False)
     return voc.load(path, distinct(scan.names), on_error="skip", **options)
 
 

@@ -1,35 +1,18 @@
-"""What the reader tells its user: errors, warnings, and the report of every repair."""
+"""The report of everything that loading repaired or left out."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-
-class AnnotationError(ValueError):
-    """Annotations that cannot be read without guessing. The message names file and cause."""
-
-
-class AnnotationWarning(UserWarning):
-    """Objects or files were left out."""
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that a name cannot steer the terminal that shows it."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun: `1 box`, `1,200 boxes`."""
-    ending = "" if count == 1 else "es" if noun.endswith(("x", "s")) else "s"
-    return f"{count:,} {noun}{ending}"
+from ._messages import Hint, HintedError, Spelling, as_keyword, counted, printable
 
 
 class Finding(NamedTuple):
     """One entry of a `Report`."""
 
     file: str
-    """The name of the XML file."""
+    """The annotation file. For COCO, which has one for all images, the image's `file_name`."""
     object: int | None
-    """Which `<object>` of the file, counted from 1, or None for the file as a whole."""
+    """Which `<object>`, line or annotation of the file, from 1; None for the file as a whole."""
     detail: str
 
     def __str__(self) -> str:
@@ -39,11 +22,15 @@ class Finding(NamedTuple):
 
 _HEADINGS = {
     "bad_files": ("bad file", "left out"),
+    "unread": ("file", "left out for lying elsewhere"),
     "skipped": ("object", "skipped for their class"),
     "dropped": ("box", "dropped for having no area in the image"),
+    "repeated": ("row", "dropped for repeating another"),
     "clipped": ("box", "clipped to the image"),
     "difficult": ("difficult box", "set aside"),
+    "unnamed": ("class", "without a name"),
     "sized_from_image": ("size", "taken from the image"),
+    "wrong_size": ("image", "of another size than stated"),
     "emptied": ("image", "lost every box"),
 }
 
@@ -54,24 +41,42 @@ class Report:
 
     Attributes:
         bad_files: Files left out by `on_error="skip"`.
+        unread: Annotation files below the path that are not part of its layout.
         skipped: Objects of a class outside `classes`.
         dropped: Boxes with no width or height inside their image.
+        repeated: Rows of a YOLO file that say what an earlier row does.
         clipped: Boxes that were cut back to their image and kept.
         difficult: Boxes kept out of batches by `difficult="drop"` or `"ignore"`.
+        unnamed: The first object of each YOLO class that lies beyond the list of names.
         sized_from_image: Files whose size came from the header of their image.
+        wrong_size: What `Dataset.check_image_sizes` has found.
         emptied: Files that have objects, none of which is left to train on.
         starting_at_zero: How many boxes cross the border because they start at 0 while
             `origin` is 1.
+        hints: The options that would help.
     """
 
     bad_files: list[Finding] = field(default_factory=list)
+    unread: list[Finding] = field(default_factory=list)
     skipped: list[Finding] = field(default_factory=list)
     dropped: list[Finding] = field(default_factory=list)
+    repeated: list[Finding] = field(default_factory=list)
     clipped: list[Finding] = field(default_factory=list)
     difficult: list[Finding] = field(default_factory=list)
+    unnamed: list[Finding] = field(default_factory=list)
     sized_from_image: list[Finding] = field(default_factory=list)
+    wrong_size: list[Finding] = field(default_factory=list)
     emptied: list[Finding] = field(default_factory=list)
     starting_at_zero: int = 0
+    hints: list[Hint] = field(default_factory=list)
+
+    def add_bad_file(self, file: str, error: Exception) -> None:
+        """Note why a file cannot be used. A hint that several files share is given once."""
+        cause = getattr(error, "strerror", None) or str(error)
+        if isinstance(error, HintedError):
+            cause = error.problem
+            self.hints += [hint for hint in error.hints if hint not in self.hints]
+        self.bad_files.append(Finding(file, None, cause))
 
     def findings(self) -> dict[str, list[Finding]]:
         """Every list, by the name of its attribute."""
@@ -82,8 +87,8 @@ class Report:
         noun, outcome = _HEADINGS[kind]
         return f"{counted(len(getattr(self, kind)), noun)} {outcome}"
 
-    def summary(self, examples: int = 3) -> str:
-        """The count of each kind of finding, with its first few places."""
+    def summary(self, examples: int = 3, spell: Spelling = as_keyword) -> str:
+        """The count of each kind of finding, with its first few places, and then the hints."""
         lines = []
         for kind, findings in self.findings().items():
             if findings:
@@ -91,11 +96,7 @@ class Report:
                 lines += [f"  {finding}" for finding in findings[:examples]]
             if len(findings) > examples > 0:
                 lines.append(f"  and {len(findings) - examples:,} more")
-        if self.starting_at_zero:
-            lines.append(
-                f"A coordinate is 0 in {counted(self.starting_at_zero, 'box')}, but VOC counts "
-                "from 1. If your tool counts from 0, pass origin=0"
-            )
+        lines += [hint.spelled(spell) for hint in self.hints]
         return "\n".join(lines) or "Nothing was repaired or left out"
 
     def __bool__(self) -> bool:

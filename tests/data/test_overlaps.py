@@ -3,8 +3,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from gpubox.voc import _overlaps
-from gpubox.voc._overlaps import NO_BOX, best_overlaps
+from gpubox.data import _overlaps
+from gpubox.data._overlaps import NO_BOX, best_overlaps
 
 
 def scattered(rng, count, extent, largest):

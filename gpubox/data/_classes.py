@@ -7,15 +7,6 @@ import numpy as np
 
 Classes = Mapping[str, int] | Iterable[str]
 
-_VOC_NAMES = (
-    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
-    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
-    "tvmonitor",
-)  # fmt: skip
-
-VOC_LABELS = {name: label for label, name in enumerate(_VOC_NAMES, 1)}
-"""The twenty Pascal VOC classes and their labels: aeroplane 1, person 15."""
-
 MAX_LABEL = 1_000_000
 
 
@@ -29,6 +20,11 @@ def canonical(name: str) -> str:
     return unicodedata.normalize("NFC", trimmed(name).casefold())
 
 
+def is_background(name: str) -> bool:
+    """Whether `name` is the placeholder that other libraries list before their classes."""
+    return canonical(name) in ("__background__", "_background_")
+
+
 def distinct(names: Iterable[str]) -> list[str]:
     """One spelling of each class among `names`, in alphabetical order."""
     spellings = {canonical(name): name for name in sorted(names, reverse=True)}
@@ -38,12 +34,16 @@ def distinct(names: Iterable[str]) -> list[str]:
 class ClassMap:
     """A user's `classes`, checked."""
 
-    def __init__(self, classes: Classes | None) -> None:
+    def __init__(self, classes: Classes) -> None:
         self._labels: dict[str, int] = {}
         self._names: dict[int, str] = {}
-        for name, label in _numbered(VOC_LABELS if classes is None else classes):
+        for name, label in _numbered(classes):
             if not isinstance(name, str) or not trimmed(name):
                 raise ValueError(f"classes must be names, but one is {name!r}")
+            if is_background(name):
+                raise ValueError(
+                    f"leave {name!r} out of the classes: label 0 stands for it already"
+                )
             if not isinstance(label, (int, np.integer)) or not 1 <= label <= MAX_LABEL:
                 raise ValueError(
                     f"class {name!r} has the id {label!r}, but ids are whole numbers from 1 to "

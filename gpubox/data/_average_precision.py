@@ -1,0 +1,91 @@
+"""Average precision by the Pascal VOC protocol."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.arguments import number, one_of
+from ._dataset import Dataset, Indices
+from ._detections import Batches, unpadded
+from ._overlaps import NO_BOX, best_overlaps
+
+
+class AveragePrecision(NamedTuple):
+    """The result of `average_precision`."""
+
+    per_class: dict[str, float]
+    """By class name. NaN for a class with no box to find in these images."""
+    mean: float
+    """Over the classes that are not NaN."""
+
+
+def average_precision(
+    detections: Batches,
+    data: Dataset,
+    indices: Indices,
+    *,
+    iou_threshold: float = 0.5,
+    method: Literal["all-point", "11-point"] = "all-point",
+) -> AveragePrecision:
+    """Score detections against a dataset.
+
+    Detections are taken by falling score, in the order given on ties. Each looks at the box of
+    its class and image that it overlaps most. It is a hit if their IoU is at least
+    `iou_threshold` and no earlier detection took that box. Difficult boxes count neither way,
+    whichever `difficult` mode `data` was loaded with: they need not be found, and a detection
+    that finds one is passed over.
+
+    Args:
+        detections: A batch from `Assigner.detect` with boxes in 0..1, or a list of such batches.
+        data: The ground truth.
+        indices: The image of `data` that each image of `detections` shows.
+        iou_threshold: The least IoU of a hit.
+        method: `"all-point"` is the area under the interpolated precision-recall curve (VOC2010
+            and later). `"11-point"` is its mean at recall 0, 0.1, ..., 1 (VOC2007).
+    """
+    one_of(method, ("all-point", "11-point"), "method")
+    if not number(iou_threshold, "iou_threshold"):
+        raise ValueError("iou_threshold must be above 0")
+    images, class_count = data.positions(indices), len(data.class_names)
+    detected, truth = unpadded(detections, len(images), class_count), data.objects(images)
+    difficult = truth.difficult | truth.crowd
+    found = best_overlaps(
+        detected.boxes * np.tile(data.shapes_of(images)[:, ::-1], 2)[detected.images],
+        detected.images * class_count + detected.labels,
+        truth.boxes,
+        truth.images * class_count + truth.labels,
+        iou_threshold,
+    )
+
+    # By class, then by falling score.
+    ranking = np.lexsort((-detected.scores, detected.labels))
+    ranking = ranking[~np.isin(found[ranking], np.flatnonzero(difficult))]
+    found = found[ranking]
+    hits = np.zeros(len(found), bool)
+    hits[np.unique(found, return_index=True)[1]] = True
+    hits &= found != NO_BOX
+
+    to_find = np.bincount(truth.labels[~difficult], minlength=class_count + 1)[1:]
+    by_class = np.split(hits, detected.labels[ranking].searchsorted(np.arange(2, class_count + 1)))
+    per_class = {
+        name: _area(class_hits, count, method) if count else math.nan
+        for name, class_hits, count in zip(data.class_names, by_class, to_find, strict=False)
+        if name
+    }
+    defined = [value for value in per_class.values() if not math.isnan(value)]
+    return AveragePrecision(per_class, sum(defined) / len(defined) if defined else math.nan)
+
+
+def _area(hits: NDArray[np.bool_], to_find: int, method: str) -> float:
+    """The average precision of one class, from whether each of its ranked detections hit."""
+    ranks = np.flatnonzero(hits) + 1
+    # Precision at the k-th hit, and 0 for the boxes never found; then the best at any later hit.
+    precision = np.zeros(to_find)
+    precision[: len(ranks)] = np.arange(1, len(ranks) + 1) / ranks
+    precision = np.maximum.accumulate(precision[::-1])[::-1]
+    if method == "11-point":
+        hits_needed = np.ceil(np.arange(11) * to_find / 10).astype(int)
+        precision = precision[np.maximum(hits_needed, 1) - 1]
+    return float(precision.mean())

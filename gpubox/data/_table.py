@@ -1,0 +1,84 @@
+"""The one raw table that every reader gives."""
+
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._pictures import Picture
+from ._report import Report
+
+MAX_SIDE = 2**31 - 1
+
+
+class Rows(NamedTuple):
+    """An entry for each object, in the order of their images."""
+
+    images: NDArray[np.intp]
+    numbers: NDArray[np.intp]  # where in its file, from 1
+    classes: NDArray[np.intp]  # into `Table.names`
+    corners: NDArray[np.float64]  # (R, 4), as written
+    difficult: NDArray[np.bool_]
+    crowd: NDArray[np.bool_]
+    areas: NDArray[np.float64]  # of the object's outline, or NaN
+
+    @classmethod
+    def of(cls, images: Any, numbers: Any, classes: Any, corners: Any, **stated: Any) -> "Rows":
+        """Rows from sequences. The last three columns are optional."""
+        absent = {"difficult": False, "crowd": False, "areas": np.nan}
+        optional = {
+            name: np.broadcast_to(np.asarray(stated.get(name, value), type(value)), len(images))
+            for name, value in absent.items()
+        }
+        whole = (np.asarray(column, np.intp) for column in (images, numbers, classes))
+        return cls._make([*whole, np.asarray(corners, float).reshape(-1, 4), *optional.values()])
+
+    def take(self, chosen: NDArray[Any]) -> "Rows":
+        """The rows that a mask or indices choose."""
+        return Rows._make(column[chosen] for column in self)
+
+
+def numbered_within(counts: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For groups of `counts` items end to end: each item's group, and its number in it from 1."""
+    counts = np.asarray(counts, np.intp)
+    groups = np.repeat(np.arange(len(counts)), counts)
+    return groups, np.arange(1, len(groups) + 1) - (np.cumsum(counts) - counts)[groups]
+
+
+@dataclass
+class Table:
+    """What a dataset's files say, before classes and repairs are applied."""
+
+    folder: Path
+    sources: list[str]  # the annotation files, from `folder`
+    # An entry for each image.
+    ids: list[str]
+    original_ids: list[Any]
+    files: list[str]  # as findings name them
+    pictures: list[Picture]
+    sizes: NDArray[np.int32] | None
+    """Widths and heights, 0 if not given. None if the format has none: corners are then in 0..1."""
+
+    rows: Rows
+    names: list[str]
+    category_ids: list[Any] | None = None
+    """The files' own id for each name, if they list their classes. Labels then keep that order."""
+    nameless: bool = False  # the names are only the classes' numbers
+    origin: int = 0  # the coordinate of the first pixel
+    pictures_are_images: bool = False  # any picture in its folders counts, annotated or not
+    report: Report = field(default_factory=Report)
+
+    def with_images(self, keep: NDArray[np.bool_]) -> "Table":
+        """Only some images, and their objects."""
+        rows = self.rows.take(keep[self.rows.images])
+        lists = ("ids", "original_ids", "files", "pictures")
+        kept: dict[str, Any] = {name: list(compress(getattr(self, name), keep)) for name in lists}
+        return replace(
+            self,
+            sizes=None if self.sizes is None else self.sizes[keep],
+            rows=rows._replace(images=(np.cumsum(keep) - 1)[rows.images]),
+            **kept,
+        )
