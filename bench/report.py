@@ -17,7 +17,8 @@ SECTIONS = {
     "bench_detect": "Suppression and detection",
     "bench_boxes": "Box arithmetic and anchors",
     "bench_frameworks": "Frameworks",
-    "bench_voc": "VOC and the command line",
+    "bench_data": "VOC and the command line",
+    "bench_formats": "COCO, YOLO and anchor fitting",
     "bench_start": "Start-up",
 }
 HEADLINES = [

@@ -23,8 +23,10 @@ from ._losses._mining import hard_negative_mining
 from .anchors import Anchors
 
 if TYPE_CHECKING:
-    from . import voc
-    from .voc import VOC_LABELS, AnnotationError, parse_voc_annotation
+    from . import coco, voc, yolo
+    from ._load import load
+    from .data import AnnotationError, AnnotationWarning, Dataset
+    from .voc import VOC_LABELS, parse_voc_annotation
 
 __version__ = "0.1.0"
 
@@ -32,13 +34,16 @@ __all__ = [
     "VOC_LABELS",
     "Anchors",
     "AnnotationError",
+    "AnnotationWarning",
     "Assigner",
+    "Dataset",
     "Detections",
     "Targets",
     "anchors",
     "available_backends",
     "box_convert",
     "box_iou",
+    "coco",
     "convert_bboxes_to_center_size",
     "crop_boxes",
     "decode_boxes",
@@ -46,12 +51,25 @@ __all__ = [
     "flip_boxes",
     "get_array_module",
     "hard_negative_mining",
+    "load",
     "nms",
     "normalize_bboxes",
     "parse_voc_annotation",
     "ssd_bboxes_encode",
     "voc",
+    "yolo",
 ]
+
+# Loaded on first use, which keeps parsers and frameworks out of `import gpubox`.
+_LAZY_MODULES = ("coco", "tf", "voc", "yolo")
+_LAZY_NAMES = {
+    "AnnotationError": "data",
+    "AnnotationWarning": "data",
+    "Dataset": "data",
+    "VOC_LABELS": "voc",
+    "load": "_load",
+    "parse_voc_annotation": "voc",
+}
 
 
 def __dir__() -> list[str]:
@@ -59,9 +77,8 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, which keeps XML parsers and TensorFlow out of `import gpubox`.
-    if name in ("tf", "voc"):
+    if name in _LAZY_MODULES:
         return import_module(f".{name}", __name__)
-    if name in __all__:
-        return getattr(import_module(".voc", __name__), name)
+    if name in _LAZY_NAMES:
+        return getattr(import_module(f".{_LAZY_NAMES[name]}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

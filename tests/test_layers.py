@@ -16,7 +16,8 @@ ORDER = [
     ["_detect"],
     ["_assign"],
     ["data"],
-    ["voc"],
+    ["voc", "coco", "yolo"],
+    ["_load"],
     [""],  # The public names.
     ["tf", "cli"],
 ]

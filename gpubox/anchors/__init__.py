@@ -6,10 +6,13 @@ Anchors are ordered by level (fine to coarse), row, column, then box within the 
 
 from ._anchors import Anchors
 from ._builders import grid, ssd
+from ._fit import fit, from_shapes
 from ._presets import retinanet, ssd300, ssd512, ssd_mobilenet300, ssdlite320
 
 __all__ = [
     "Anchors",
+    "fit",
+    "from_shapes",
     "grid",
     "retinanet",
     "ssd",

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import Assigner, voc
 from .._arrays import to_numpy
+from ..data import Dataset
 from ..data._messages import counted
 from ..data._policy import ERROR_MODES
-from . import _options
+from . import _matching, _reading
 from ._files import check_output, protect_dataset
+from ._matching import Matcher
 from ._npz import write_npz
 from ._terminal import as_option, say
 
@@ -24,7 +25,7 @@ FORMAT_VERSION = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _options.add_dataset_arguments(parser)
+    _reading.add_options(parser, default_classes="the files' own; for VOC, its twenty")
     add = parser.add_argument
     add("-o", "--output", type=Path, required=True, metavar="OUT.npz", help="the file to write")
     add(
@@ -35,55 +36,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--backend", metavar="NAME", help="cuda, numba or numpy (default: the device's fastest)")
     add("--device", metavar="NAME", help="a GPU, such as cuda or cuda:1 (default: the CPU)")
-    _options.add_reading_options(parser, default_classes="the twenty of Pascal VOC")
-    _options.add_matching_options(parser)
+    _matching.add_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     check_output(args.output, [".npz"])
-    assign = _options.make_assigner(args, backend=args.backend, device=args.device)
+    matcher = Matcher(args, backend=args.backend, device=args.device)
+    data = _reading.load(args, for_training=True)
     reading = {"split": args.split, "origin": args.origin, "difficult": args.difficult}
-    data = voc.load(
-        args.path,
-        args.classes,
-        encoding=args.encoding,
-        on_error=args.on_error,
-        progress=True,
-        **reading,
-    )
+    if matcher.letterbox:
+        reading["letterbox"] = matcher.letterbox
     protect_dataset(args.output, data, args.anchors)
 
     tally: Counter[str] = Counter()
     header: dict[str, ArrayLike] = {
         "image_ids": np.array(data.ids),
         "class_names": np.array(data.class_names, str),
-        "anchors": to_numpy(assign.anchors),
-        "settings": json.dumps(_options.matching_settings(args) | reading),
+        "anchors": matcher.anchors,
+        "settings": json.dumps(matcher.settings | reading),
         "format_version": FORMAT_VERSION,
     }
-    write_npz(args.output, _sparse_targets(data, assign, tally), header)
+    write_npz(args.output, _sparse_targets(data, matcher, tally), header)
 
     say(f"Read {data.summary()}")
     if data.report:
         say(data.report.summary(spell=as_option))
     say(
         f"Matched {tally['matched']:,} of {counted(data.box_count, 'box')} to "
-        f"{counted(len(assign.anchors), 'anchor')} ({args.anchors}): "
+        f"{counted(len(matcher.anchors), 'anchor')} ({args.anchors}): "
         f"{tally['positive']:,} positive, {tally['ignored']:,} ignored"
     )
     say(f"Wrote {args.output} ({args.output.stat().st_size / 1e6:,.1f} MB)")
 
 
 def _sparse_targets(
-    data: voc.Dataset, assign: Assigner, tally: Counter[str]
+    data: Dataset, matcher: Matcher, tally: Counter[str]
 ) -> Iterator[dict[str, NDArray[Any]]]:
     """Batch by batch, a row for each anchor that is not background. Adds counts to `tally`."""
-    for images in _options.batches(data, assign):
-        boxes, labels = data.batch(images)
-        targets = assign(boxes, labels, ignore_regions=data.ignore_regions(images))
+    for images in matcher.batches(data):
+        boxes, labels = data.batch(images, letterbox=matcher.letterbox)
+        regions = data.ignore_regions(images, letterbox=matcher.letterbox)
+        targets = matcher.assign(boxes, labels, ignore_regions=regions)
         # Rows are picked on the targets' own device, so that only they travel to the host.
         rows = (targets.labels != 0).ravel().nonzero()[0]
-        image, anchor = np.divmod(to_numpy(rows), len(assign.anchors))
+        image, anchor = np.divmod(to_numpy(rows), len(matcher.anchors))
         match = to_numpy(targets.matches.take(rows))
 
         positive = match >= 0

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..data._messages import printable
 from ._files import SIGNATURE, check_output, replacing
-from ._fit import Outcome
+from ._matching import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

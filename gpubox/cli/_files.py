@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..data import Dataset
+from ..data._pictures import PICTURE_SUFFIXES
 
 SIGNATURE = "Drawn by gpubox"  # in the header of every picture that a command writes
 
@@ -40,7 +41,8 @@ def protect_dataset(path: Path, data: Dataset, anchors: str) -> None:
     """Refuse an output that is one of the inputs, or that a reader would take for an image."""
     if path.exists() and _is_among(path, [anchors, *data.annotation_files()]):
         raise ValueError(f"the output {str(path)!r} is also an input; name another file")
-    if path.suffix.lower() in _PHOTO_SUFFIXES and any(map(data.would_show, (path, _target(path)))):
+    places = (path, _target(path)) if path.suffix.lower() in _PHOTO_SUFFIXES else ()
+    if any(data.would_show(place) or _has_namesake(place) for place in places):
         raise ValueError(
             f"the output {str(path)!r} would be taken for an image of the dataset; "
             "write it to another folder"
@@ -56,6 +58,13 @@ def _is_foreign_picture(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(1024)
     return head.startswith(_PHOTO_HEADS) and SIGNATURE.encode() not in head
+
+
+def _has_namesake(path: Path) -> bool:
+    """Whether an image or annotation beside it has its stem, as in a split that was not read."""
+    kinds = (*PICTURE_SUFFIXES, ".xml")
+    others = (path.with_suffix(suffix) for kind in kinds for suffix in (kind, kind.upper()))
+    return any(o.suffix.lower() == ".xml" or _is_foreign_picture(o) for o in others if o.is_file())
 
 
 def _is_among(path: Path, others: Iterable[str]) -> bool:

@@ -1,94 +1,73 @@
-"""How well a set of anchors serves a set of boxes."""
+"""`gpubox fit`."""
 
-from enum import IntEnum
-from typing import NamedTuple
+import argparse
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .. import Assigner, box_iou
-from ..data import Dataset
-from ._options import batches
+from ..anchors._fit import fit_shapes, from_shapes
+from ..data._messages import counted
+from . import _matching, _reading
+from ._coverage import measure, prospects
+from ._files import check_output, protect_dataset, replacing
+from ._matching import Matcher
+from ._terminal import as_option, say
 
-_IOUS_PER_CHUNK = 2**20
-
-
-class Outcome(IntEnum):
-    """What a box gets from assignment."""
-
-    OVER_THRESHOLD = 0  # at least one anchor that passes the threshold
-    FORCED_ONLY = 1
-    UNMATCHED = 2
-
-    @property
-    def words(self) -> str:
-        return self.name.lower().replace("_", " ")
+SUMMARY = "find the anchor shapes under which most boxes pass the threshold"
 
 
-class Matches(NamedTuple):
-    """The positive anchors of a batch, and what became of its boxes."""
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _reading.add_options(parser)
+    add = parser.add_argument
+    add("-o", "--output", type=Path, metavar="OUT.npy", help="write (A, 4) corners in 0..1")
+    add(
+        "--strides",
+        type=_matching.numbers(int),
+        default=(8, 16, 32),
+        metavar="S,...",
+        help="each level's distance between cells, in pixels (default: 8,16,32)",
+    )
+    add(
+        "--per-cell",
+        type=_matching.numbers(int),
+        default=(3,),
+        metavar="N,...",
+        help="shapes in a cell, for all levels or for each (default: 3)",
+    )
+    add("--seed", type=int, default=0, help="the same seed gives the same anchors (default: 0)")
+    _matching.add_options(parser, fitting=True)
 
-    anchors: NDArray[np.intp]  # (P,), image by image
-    forced: NDArray[np.bool_]  # (P,)
-    outcomes: NDArray[np.int8]  # (B, G)
 
+def run(args: argparse.Namespace) -> None:
+    if args.output:
+        check_output(args.output, [".npy"])
+    before = Matcher(args, _matching.read_anchors(args.anchors, args.image_shape))
+    data = _reading.load(args)
+    if args.output:
+        protect_dataset(args.output, data, args.anchors)
 
-class Fit(NamedTuple):
-    """An entry for each box of a dataset."""
+    shape, strides = args.image_shape, args.strides
+    per_cell = args.per_cell[0] if len(args.per_cell) == 1 else args.per_cell
+    shapes = fit_shapes(data, shape, strides, per_cell, args.threshold, args.seed, args.letterbox)
+    after = Matcher(args, from_shapes(shape, strides, shapes))
+    if args.output:
+        with replacing(args.output) as file:
+            np.save(file, after.anchors)
 
-    labels: NDArray[np.int32]
-    sides: NDArray[np.float32]  # width and height, in 0..1
-    best_iou: NDArray[np.float32]
-    outcomes: NDArray[np.int8]
-
-
-class Judge:
-    """Tells threshold matches from forced ones, by assigning with and without the force rule."""
-
-    def __init__(self, assign: Assigner) -> None:
-        self._assign = assign
-        self._unforced = Assigner(
-            assign.anchors, threshold=assign.threshold, inclusive=assign.inclusive, force=None
+    say(f"Read {data.summary()}")
+    if data.report:
+        say(data.report.summary(spell=as_option))
+    say(f"\nBoxes with an anchor over IoU {args.threshold:g}, {after.framing}:")
+    for word, matcher, name in (("before", before, args.anchors), ("after", after, "fitted")):
+        coverage = measure(data, matcher)
+        say(
+            f"  {word:<6} {coverage.share:6.1%}  {counted(len(matcher.anchors), 'anchor')} ({name})"
         )
-
-    def __call__(self, boxes: NDArray[np.float32]) -> Matches:
-        matches = self._assign(boxes).matches
-        images, anchors = np.divmod(np.flatnonzero(matches >= 0), matches.shape[1])
-        rows = matches[images, anchors]
-        forced = self._unforced(boxes).matches[images, anchors] != rows
-
-        outcomes = np.full(boxes.shape[:2], Outcome.UNMATCHED, np.int8)
-        outcomes[images, rows] = Outcome.FORCED_ONLY
-        outcomes[images[~forced], rows[~forced]] = Outcome.OVER_THRESHOLD
-        return Matches(anchors, forced, outcomes)
-
-
-def measure_fit(data: Dataset, assign: Assigner) -> Fit:
-    """Assign every image, and keep what became of each box."""
-    judge = Judge(assign)
-    parts = []
-    for images in batches(data, assign):
-        padded, labels = data.batch(images)
-        real = labels > 0
-        boxes = padded[real]
-        best_iou = _best_iou(boxes, assign.anchors)
-        parts.append(Fit(labels[real], sides(boxes), best_iou, judge(padded).outcomes[real]))
-    return Fit(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def sides(boxes: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Width and height of `(N, 4)` corners."""
-    return boxes[:, 2:] - boxes[:, :2]
-
-
-def sizes(box_sides: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The side of the square with the same area."""
-    return np.sqrt(box_sides.prod(axis=1))
-
-
-def _best_iou(boxes: NDArray[np.float32], anchors: NDArray[np.float32]) -> NDArray[np.float32]:
-    best = np.empty(len(boxes), np.float32)
-    step = max(1, _IOUS_PER_CHUNK // len(anchors))
-    for start in range(0, len(boxes), step):
-        best[start : start + step] = box_iou(boxes[start : start + step], anchors).max(axis=1)
-    return best
+    for line in prospects(coverage, after, is_fitted=True).advice:
+        say(line)
+    say(f"\ngpubox.anchors.from_shapes(\n    {shape},\n    {strides},\n    [")
+    for level in shapes:
+        say(f"        [{', '.join(f'({width:g}, {height:g})' for width, height in level)}],")
+    say("    ],\n)")
+    if args.output:
+        say(f"\nWrote {args.output}")

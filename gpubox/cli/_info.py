@@ -11,8 +11,8 @@ from ._terminal import say
 SUMMARY = "list versions, the backends that run, and why the others do not"
 
 _PACKAGES = (
-    "numpy", "numba", "xmltodict", "pillow", "matplotlib", "cupy", "cupy-cuda12x", "cupy-cuda13x",
-    "tensorflow", "tensorflow-cpu", "keras", "torch", "jax",
+    "numpy", "numba", "lxml", "msgspec", "pyyaml", "pillow", "matplotlib", "hotcoco", "cupy",
+    "cupy-cuda12x", "cupy-cuda13x", "tensorflow", "tensorflow-cpu", "keras", "torch", "jax",
 )  # fmt: skip
 
 

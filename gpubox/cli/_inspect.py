@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import Assigner
 from ..data import Dataset
 from ..data._messages import counted
-from . import _options
+from . import _matching, _reading
+from ._coverage import Coverage, measure, prospects, sizes
+from ._coverage_plot import plot_coverage
 from ._figures import check_picture
 from ._files import protect_dataset
-from ._fit import Fit, Outcome, measure_fit, sides, sizes
-from ._fit_plot import plot_fit
+from ._matching import Matcher, Outcome
 from ._terminal import as_option, say, table
 
 SUMMARY = "list classes, repairs and bad files, and measure how well the anchors fit the boxes"
@@ -27,39 +27,42 @@ _WORRYING_SHARE = 0.25
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _options.add_dataset_arguments(parser)
+    _reading.add_options(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, with every finding")
     parser.add_argument(
         "--plot", type=Path, metavar="FILE.png", help="also draw box sizes and best IoUs"
     )
-    _options.add_reading_options(parser, default_classes="all that are found")
-    _options.add_matching_options(parser)
+    _matching.add_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     if args.plot:
         check_picture(args.plot)
-    assign = _options.make_assigner(args)
-    data = _options.read_leniently(args, args.split)
-    fit = measure_fit(data, assign)
-    facts = _facts(data, assign, fit, args)
+    matcher = Matcher(args)
+    data = _reading.load(args)
     if args.plot:
         protect_dataset(args.plot, data, args.anchors)
-        plot_fit(args.plot, fit, assign, title=facts["verdict"], anchors_name=args.anchors)
+    data.check_image_sizes(progress=True)
+    fit = measure(data, matcher)
+    facts = _facts(data, matcher, fit, args.anchors)
+    if args.plot:
+        plot_coverage(args.plot, fit, matcher, title=facts["verdict"], anchors_name=args.anchors)
     if args.json:
         print(json.dumps(facts, indent=2))
     else:
-        _print_summary(data, facts)
+        _print_summary(data, matcher, facts)
 
 
-def _facts(data: Dataset, assign: Assigner, fit: Fit, args: argparse.Namespace) -> dict[str, Any]:
-    size_bins = np.digitize(sizes(fit.sides), _SIZE_EDGES[1:-1])
+def _facts(data: Dataset, matcher: Matcher, fit: Coverage, anchors_name: str) -> dict[str, Any]:
+    size_bins = np.digitize(sizes(fit.boxes), _SIZE_EDGES[1:-1])
     findings = data.report.findings()
     return {
         "images": len(data),
-        "anchors": {"name": args.anchors, "count": len(assign.anchors)},
-        "settings": _options.matching_settings(args),
-        "verdict": _verdict(fit, assign),
+        "anchors": {"name": anchors_name, "count": len(matcher.anchors)},
+        "settings": matcher.settings,
+        "input": {"shape": matcher.input_shape, "letterbox": bool(matcher.letterbox)},
+        "verdict": _verdict(fit, matcher),
+        "prospects": prospects(fit, matcher)._asdict(),
         "all": _tally(fit, np.ones(len(fit.labels), bool)),
         "classes": [
             {"name": name, "label": label, **_tally(fit, fit.labels == label)}
@@ -76,7 +79,7 @@ def _facts(data: Dataset, assign: Assigner, fit: Fit, args: argparse.Namespace) 
     }
 
 
-def _tally(fit: Fit, chosen: NDArray[np.bool_]) -> dict[str, Any]:
+def _tally(fit: Coverage, chosen: NDArray[np.bool_]) -> dict[str, Any]:
     outcomes, best_iou = fit.outcomes[chosen], fit.best_iou[chosen]
     return {
         "boxes": len(outcomes),
@@ -85,29 +88,33 @@ def _tally(fit: Fit, chosen: NDArray[np.bool_]) -> dict[str, Any]:
     }
 
 
-def _verdict(fit: Fit, assign: Assigner) -> str:
+def _verdict(fit: Coverage, matcher: Matcher) -> str:
     """The fit in one sentence, with its cause where the boxes are simply too small."""
     if not len(fit.labels):
         return "There are no boxes to match."
     missed = fit.outcomes != Outcome.OVER_THRESHOLD
     # A box inside an anchor has their ratio of areas as its IoU.
-    least_size = sizes(sides(assign.anchors)).min() * math.sqrt(assign.threshold)
-    too_small = np.mean(missed & (sizes(fit.sides) < least_size))
+    least_size = sizes(matcher.anchors).min() * math.sqrt(matcher.threshold)
+    too_small = np.mean(missed & (sizes(fit.boxes) < least_size))
     if too_small < _WORRYING_SHARE:
-        return f"{1 - missed.mean():.0%} of the boxes have an anchor over the threshold."
+        return f"{fit.share:.0%} of the boxes have an anchor over the threshold."
+    limit = f"{least_size:.1%} of the image's side"
+    if matcher.input_shape:
+        limit = f"{least_size * math.sqrt(math.prod(matcher.input_shape)):.3g} input pixels a side"
     return (
-        f"{too_small:.0%} of the boxes are too small for these anchors: under {least_size:.1%} "
-        f"of the image's side, no box can reach IoU {assign.threshold:g}."
+        f"{too_small:.0%} of the boxes are too small for these anchors: under {limit}, "
+        f"no box can reach IoU {matcher.threshold:g}."
     )
 
 
-def _print_summary(data: Dataset, facts: dict[str, Any]) -> None:
+def _print_summary(data: Dataset, matcher: Matcher, facts: dict[str, Any]) -> None:
     anchors, settings = facts["anchors"], facts["settings"]
     say(f"Read {data.summary()}")
     say(data.report.summary(spell=as_option))
     say(
         f"\nFit to {counted(anchors['count'], 'anchor')} ({anchors['name']}), "
-        f"threshold {settings['threshold']:g}, force {str(settings['force']).lower()}\n"
+        f"threshold {settings['threshold']:g}, force {str(settings['force']).lower()}, "
+        f"{matcher.framing}\n"
     )
     columns = ["boxes", *(outcome.words for outcome in Outcome), "median best IoU"]
     by_class = [_row(tally["name"], tally) for tally in facts["classes"]]
@@ -115,7 +122,7 @@ def _print_summary(data: Dataset, facts: dict[str, Any]) -> None:
     blank = [""] * (len(columns) + 1)
     rows = [["class", *columns], *by_class, blank, ["size in image", *columns], *by_size, blank]
     say(table([*rows, _row("all", facts["all"])]))
-    say(f"\n{facts['verdict']}")
+    say("\n".join(["", facts["verdict"], *facts["prospects"]["advice"]]))
 
 
 def _row(name: str, tally: dict[str, Any]) -> list[str]:

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from .. import __version__
 from ..data._messages import AnnotationWarning, HintedError
-from . import _encode, _info, _inspect, _show
+from . import _encode, _fit, _info, _inspect, _show
 from ._terminal import as_option, complain
 
-_COMMANDS = {"encode": _encode, "inspect": _inspect, "show": _show, "info": _info}
+_COMMANDS = {"encode": _encode, "inspect": _inspect, "show": _show, "fit": _fit, "info": _info}
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _KILLED_BY = 128  # plus the number of the signal, as shells report it
 _SIGPIPE = 13
@@ -56,7 +56,7 @@ def _silence_closed_streams() -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="gpubox", description="Turn Pascal VOC annotations into anchor targets."
+        prog="gpubox", description="Turn VOC, COCO or YOLO annotations into anchor targets."
     )
     parser.add_argument("--version", action="version", version=f"gpubox {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)

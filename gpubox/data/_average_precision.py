@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.arguments import number, one_of
-from ._dataset import Dataset, Indices
-from ._detections import Batches, unpadded
+from ._dataset import Dataset, Indices, Shape
+from ._detections import Batches, in_pixels
 from ._overlaps import NO_BOX, best_overlaps
+
+_LAST_PIXEL = np.array([0, 0, 1, 1])  # The development kit counts both ends of a side.
 
 
 class AveragePrecision(NamedTuple):
@@ -28,33 +30,36 @@ def average_precision(
     *,
     iou_threshold: float = 0.5,
     method: Literal["all-point", "11-point"] = "all-point",
+    letterbox: Shape | None = None,
 ) -> AveragePrecision:
-    """Score detections against a dataset.
+    """Score detections against a dataset of any format, as the VOC development kit does.
 
     Detections are taken by falling score, in the order given on ties. Each looks at the box of
     its class and image that it overlaps most. It is a hit if their IoU is at least
-    `iou_threshold` and no earlier detection took that box. Difficult boxes count neither way,
-    whichever `difficult` mode `data` was loaded with: they need not be found, and a detection
-    that finds one is passed over.
+    `iou_threshold` and no earlier detection took that box. Difficult boxes and crowds count
+    neither way, whichever `difficult` mode `data` was loaded with: they need not be found, and a
+    detection that finds one is passed over.
 
     Args:
-        detections: A batch from `Assigner.detect` with boxes in 0..1, or a list of such batches.
+        detections: A batch from `detect` with boxes in 0..1, or a list of such batches.
         data: The ground truth.
         indices: The image of `data` that each image of `detections` shows.
         iou_threshold: The least IoU of a hit.
         method: `"all-point"` is the area under the interpolated precision-recall curve (VOC2010
             and later). `"11-point"` is its mean at recall 0, 0.1, ..., 1 (VOC2007).
+        letterbox: The network's input `(height, width)`, if the images were letterboxed into it.
     """
     one_of(method, ("all-point", "11-point"), "method")
     if not number(iou_threshold, "iou_threshold"):
         raise ValueError("iou_threshold must be above 0")
     images, class_count = data.positions(indices), len(data.class_names)
-    detected, truth = unpadded(detections, len(images), class_count), data.objects(images)
+    detected = in_pixels(detections, data.shapes_of(images), class_count, letterbox)
+    truth = data.objects(images)
     difficult = truth.difficult | truth.crowd
     found = best_overlaps(
-        detected.boxes * np.tile(data.shapes_of(images)[:, ::-1], 2)[detected.images],
+        detected.boxes + _LAST_PIXEL,
         detected.images * class_count + detected.labels,
-        truth.boxes,
+        truth.boxes + _LAST_PIXEL,
         truth.images * class_count + truth.labels,
         iou_threshold,
     )

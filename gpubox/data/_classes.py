@@ -11,8 +11,8 @@ MAX_LABEL = 1_000_000
 
 
 def trimmed(name: str) -> str:
-    """Without outer spaces, and without the byte order mark that the first line of a file has."""
-    return name.replace("\ufeff", "").strip()
+    """Without outer spaces, padding, or the byte order mark that a file's first line has."""
+    return name.replace("\ufeff", "").replace("\0", "").strip()
 
 
 def canonical(name: str) -> str:

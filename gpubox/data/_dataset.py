@@ -1,23 +1,29 @@
 """A loaded dataset and its padded batches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import aligned_empty, to_numpy
-from ._classes import distinct
-from ._messages import AnnotationError, HintedError, PictureNotFoundError, counted, progress_bar
+from .._boxes import crop_boxes, letterbox_window
+from .._core.results import Detections
+from ._arrays import table_of
+from ._classes import Classes, ClassMap, distinct
+from ._detections import in_pixels
+from ._messages import AnnotationError, HintedError, counted
+from ._pictures import could_be_among
 from ._policy import Policy, warn_of_losses
 from ._repair import in_any_corner, repair
 from ._report import Finding
-from ._sizes import contradiction
+from ._sizes import wrong_sizes
 from ._table import Table, numbered_within
 
 Indices = Iterable[int]
+Shape = Sequence[int]
 
 
 class Objects(NamedTuple):
@@ -79,6 +85,25 @@ class Dataset:
         skipped = set(table.rows.classes[self._labels == 0].tolist())
         warn_of_losses(self.report, distinct(table.names[k] for k in skipped), stacklevel=3)
 
+    @classmethod
+    def from_arrays(
+        cls, boxes: Any, labels: Any, image_shapes: Any, class_names: Classes
+    ) -> "Dataset":
+        """A dataset from anywhere else, repaired and reported on like one from files.
+
+        >>> gpubox.Dataset.from_arrays([[[10, 20, 50, 40]], []], [[2], []], (50, 100), ["a", "b"])
+        <Dataset of 2 images, 1 box, 2 classes>
+
+        Args:
+            boxes: Corners in pixels: a list of `(G, 4)`, or `(N, G, 4)` padded with zeros.
+            labels: Likewise, from 1.
+            image_shapes: `(height, width)`, for all images or for each.
+            class_names: The name of label `k` at index `k - 1`.
+        """
+        names = ClassMap(class_names).names()
+        policy = Policy({name: k for k, name in enumerate(names, 1) if name}, "keep", "raise")
+        return cls(table_of(boxes, labels, image_shapes, names), policy)
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -99,17 +124,49 @@ class Dataset:
         """How many boxes there are to train on."""
         return len(self._trained.rows)
 
-    def batch(self, indices: Indices) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+    def batch(
+        self, indices: Indices, *, letterbox: Shape | None = None
+    ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
         """Boxes `(B, G, 4)` in 0..1 and labels `(B, G)` of the images at `indices`.
 
-        G is the most boxes in any of these images, and the other rows are zeros.
+        G is the most boxes in any of these images, and the other rows are zeros. With `letterbox`,
+        a network's input `(height, width)`, the boxes are those of the images letterboxed into it.
         """
         real, rows = self._trained.padded(self.positions(indices))
-        return _padded(self._boxes, real, rows), _padded(self._labels, real, rows)
+        return _padded(self._framed(rows, letterbox), real), _padded(self._labels[rows], real)
 
-    def ignore_regions(self, indices: Indices) -> NDArray[np.float32]:
+    def ignore_regions(
+        self, indices: Indices, *, letterbox: Shape | None = None
+    ) -> NDArray[np.float32]:
         """Crowds, and difficult boxes if `difficult="ignore"`, as zero-padded `(B, R, 4)`."""
-        return _padded(self._boxes, *self._ignored.padded(self.positions(indices)))
+        real, rows = self._ignored.padded(self.positions(indices))
+        return _padded(self._framed(rows, letterbox), real)
+
+    def all_boxes(self, *, letterbox: Shape | None = None) -> NDArray[np.float32]:
+        """Every box that `batch` gives, as `(box_count, 4)`."""
+        return self._framed(self._trained.rows, letterbox)
+
+    def _framed(self, rows: NDArray[np.intp], letterbox: Shape | None) -> NDArray[np.float32]:
+        boxes = self._boxes.take(rows, axis=0)
+        if letterbox is None or not len(rows):
+            return boxes
+        images, own = np.unique(self._table.rows.images[rows], return_inverse=True)
+        windows = letterbox_window(self.shapes_of(images), letterbox)[own]
+        return crop_boxes(boxes[:, None], windows, min_visible=0)[:, 0].astype(np.float32)
+
+    def to_pixels(
+        self, detections: Detections, indices: Indices, *, letterbox: Shape | None = None
+    ) -> Detections:
+        """A batch of detections in 0..1, as NumPy arrays in the pixels of the images at `indices`.
+
+        With `letterbox`, the network's input `(height, width)`, the padding is undone, and what
+        reaches into it is cut off.
+        """
+        shapes = self.shapes_of(indices)
+        found = in_pixels([detections], shapes, len(self.class_names), letterbox)
+        _, scores, labels, counts = map(to_numpy, detections)
+        real = np.arange(scores.shape[-1]) < counts[..., None]
+        return Detections(_padded(found.boxes.astype(np.float32), real), scores, labels, counts)
 
     def objects(self, indices: Indices) -> Objects:
         """The ground truth of the images at `indices`, in pixels, in every `difficult` mode."""
@@ -133,7 +190,7 @@ class Dataset:
     def shapes_of(self, indices: Indices) -> NDArray[np.int32]:
         """`image_shapes[indices]`, which for YOLO needs only these images."""
         images = self.positions(indices)
-        for image in images[self._shapes[images, 0] == 0].tolist():
+        for image in np.unique(images[self._shapes[images, 0] == 0]).tolist():
             try:
                 self._shapes[image, ::-1] = self._table.pictures[image].size()
             except HintedError as error:
@@ -152,22 +209,7 @@ class Dataset:
 
     def check_image_sizes(self, *, progress: bool = False) -> list[Finding]:
         """The images whose file has another size than stated. They go into the report as well."""
-        table = self._table
-        if table.sizes is None:
-            return []
-        self.report.wrong_size, any_found = [], False
-        for image in progress_bar(range(len(self)), "Measuring", "image", progress):
-            try:
-                actual, any_found = table.pictures[image].size(), True
-            except PictureNotFoundError:
-                if image >= 100 and not any_found:  # The annotations came without their images.
-                    break
-                continue
-            except AnnotationError:
-                continue
-            if actual != tuple(table.sizes[image]):
-                detail = contradiction(actual, table.sizes[image])
-                self.report.wrong_size.append(Finding(table.files[image], None, detail))
+        self.report.wrong_size = wrong_sizes(self._table, progress)
         return self.report.wrong_size
 
     def annotation_files(self) -> list[str]:
@@ -176,16 +218,7 @@ class Dataset:
 
     def would_show(self, path: Path) -> bool:
         """Whether a picture saved as `path` could be taken for an image of the dataset."""
-        pictures = self._table.pictures
-        folders = [f for f in set().union(*{p.folders for p in pictures}) if f.is_dir()]
-        if not any(path.parent.samefile(folder) for folder in folders):
-            return False
-        # The neighbours of the files that were read count too: they may be of another split.
-        beside = (file.name for folder in folders for file in folder.iterdir())
-        names = {*(n for n in beside if n != path.name), *(p.filename for p in pictures)}
-        stem = path.stem.casefold()
-        similar = (PureWindowsPath(name) for name in map(str.casefold, names) if stem in name)
-        return self._table.pictures_are_images or any(stem in (n.stem, n.name) for n in similar)
+        return could_be_among(path, self._table.pictures, self._table.pictures_are_images)
 
     def positions(self, indices: Any) -> NDArray[np.intp]:
         """`indices` checked, and counted from the front."""
@@ -204,8 +237,8 @@ class Dataset:
         return given.astype(np.intp) % len(self)
 
 
-def _padded(column: NDArray[Any], real: NDArray[np.bool_], rows: NDArray[np.intp]) -> NDArray[Any]:
-    padded = aligned_empty((*real.shape, *column.shape[1:]), column.dtype)
+def _padded(values: NDArray[Any], real: NDArray[np.bool_]) -> NDArray[Any]:
+    padded = aligned_empty((*real.shape, *values.shape[1:]), values.dtype)
     padded.fill(0)
-    padded[real] = column.take(rows, axis=0)
+    padded[real] = values
     return padded

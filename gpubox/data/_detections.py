@@ -1,12 +1,13 @@
 """A network's detections, checked and brought back to the pixels of their images."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import to_numpy
+from .._boxes import letterbox_window, uncrop_boxes
 from .._core.results import Detections
 from ._repair import in_any_corner
 
@@ -22,7 +23,33 @@ class Found(NamedTuple):
     labels: NDArray[np.intp]
 
 
-def unpadded(detections: Batches, image_count: int, class_count: int) -> Found:
+def in_pixels(
+    detections: Batches, shapes: NDArray[np.int32], classes: int, letterbox: Sequence[int] | None
+) -> Found:
+    """The detections in the pixels of their images, whose `(height, width)` are `shapes`."""
+    found = _unpadded(detections, len(shapes), classes)
+    if not len(found.boxes):
+        return found
+    boxes, sizes = found.boxes, shapes[:, ::-1].astype(float)
+    spans = sizes  # of the network's input, in the image's pixels
+    if letterbox is not None:
+        windows = letterbox_window(shapes.astype(float), letterbox)
+        boxes = uncrop_boxes(boxes[:, None], windows[found.images])[:, 0].clip(0, 1)
+        spans = (windows[:, 2:] - windows[:, :2]) * sizes
+    pixels = boxes * np.tile(sizes, 2).take(found.images, axis=0)
+    return found._replace(boxes=_snapped(pixels, spans.max(axis=1)[found.images, None] * 2.0**-22))
+
+
+def _snapped(pixels: NDArray[np.float64], noise: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Round values as far as float32 has blurred them, or an IoU of exactly 0.5 could miss."""
+    snapped = pixels.copy()
+    for decimals in (2, 0):
+        rounded = pixels.round(decimals)
+        np.copyto(snapped, rounded, where=np.abs(pixels - rounded) <= noise)
+    return snapped
+
+
+def _unpadded(detections: Batches, image_count: int, class_count: int) -> Found:
     """The real rows of one batch or several, which must show `image_count` images in all."""
     parts, shown = [], 0
     for batch in [detections] if isinstance(detections, Detections) else detections:

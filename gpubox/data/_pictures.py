@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ class Picture(NamedTuple):
                 for name in self._names():
                     if os.path.isfile(path := os.path.join(folder, name)):  # noqa: PTH113, PTH118
                         return Path(path)
-        places = " or ".join(repr(str(folder)) for folder in self.folders) or "any folder"
+        places = " or ".join(repr(str(f)) for f in self.folders if f.is_dir()) or "any usual folder"
         problem = f"no image {self.stem or self.filename!r} in {places}"
         raise PictureNotFoundError(problem, NAME_THE_FOLDER)
 
@@ -64,3 +64,25 @@ class Picture(NamedTuple):
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
             raise AnnotationError(f"its image is bad: {error}") from None
         return (height, width) if turned else (width, height)
+
+
+def could_be_among(path: Path, pictures: list[Picture], any_name: bool) -> bool:
+    """Whether a file saved as `path` could be found as one of the pictures, or join them."""
+    stem = path.stem.casefold()
+    folders = {folder for own in {picture.folders for picture in pictures} for folder in own}
+    similar = (p for p in pictures if stem in p.filename.casefold() or stem == p.stem.casefold())
+    for picture in similar:
+        name = PureWindowsPath(picture.filename.casefold())
+        below = PureWindowsPath(picture.filename).parent.as_posix()
+        places = (folder / part for folder in picture.folders for part in ("", below))
+        if stem in (name.stem, name.name, picture.stem.casefold()) and _is_in(path, places):
+            return True
+    if not _is_in(path, folders):
+        return False
+    # The neighbours of the files that were read count too: they may be of another split.
+    beside = (file for folder in folders for file in folder.glob("*.[xX][mM][lL]"))
+    return any_name or any(file.stem.casefold() == stem for file in beside)
+
+
+def _is_in(path: Path, folders: Iterable[Path]) -> bool:
+    return any(os.path.isdir(f) and path.parent.samefile(f) for f in folders)  # noqa: PTH112

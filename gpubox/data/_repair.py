@@ -1,5 +1,6 @@
 """From a raw table to boxes that are safe to train on, with a report of every change."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +74,9 @@ def _located(table: Table, chosen: NDArray[np.bool_]) -> list[Finding]:
         Finding(
             table.files[image],
             number,
-            f"{table.names[name]!r} at {x1:g}, {y1:g}, {x2:g}, {y2:g} in {frame}",
+            f"{table.names[name]!r} at {x1:g}, {y1:g}, {x2:g}, {y2:g} in {frame}"
+            if math.isfinite(x2 + y2)
+            else f"{table.names[name]!r} without a box of four finite numbers",
         )
         for image, number, name, (x1, y1, x2, y2), frame in zip(*columns, frames, strict=True)
     ]

@@ -47,7 +47,7 @@ class Report:
         repeated: Rows of a YOLO file that say what an earlier row does.
         clipped: Boxes that were cut back to their image and kept.
         difficult: Boxes kept out of batches by `difficult="drop"` or `"ignore"`.
-        unnamed: The first object of each YOLO class that lies beyond the list of names.
+        unnamed: Classes that the files number but do not name. The number is then the name.
         sized_from_image: Files whose size came from the header of their image.
         wrong_size: What `Dataset.check_image_sizes` has found.
         emptied: Files that have objects, none of which is left to train on.

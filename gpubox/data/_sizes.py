@@ -1,13 +1,16 @@
 """Image sizes that are missing, or that the boxes contradict."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
-from ._messages import AnnotationError, HintedError, PictureNotFoundError
+from ._messages import AnnotationError, HintedError, PictureNotFoundError, progress_bar
 from ._pictures import Picture
 from ._report import Finding
 from ._table import Table
 
+_PATIENCE = 50  # If so many images are missing, the annotations came without them.
 _OVERSHOOT = 1  # pixels by which tools pass the border of an image of the right size
 
 
@@ -37,7 +40,24 @@ def settle_sizes(table: Table) -> Table:
     return table if good.all() else table.with_images(good)
 
 
-def contradiction(actual: tuple[int, int], stated: NDArray[np.int32]) -> str:
+def wrong_sizes(table: Table, progress: bool) -> list[Finding]:
+    """The images whose files have another size than the table states."""
+    findings, any_found = [], False
+    stated = [] if table.sizes is None else table.sizes.tolist()
+    for image in progress_bar(range(len(stated)), "Measuring", "image", progress):
+        try:
+            actual, any_found = table.pictures[image].size(), True
+        except HintedError:
+            if image >= _PATIENCE and not any_found:
+                break
+        else:
+            if list(actual) != stated[image]:
+                detail = contradiction(actual, stated[image])
+                findings.append(Finding(table.files[image], None, detail))
+    return findings
+
+
+def contradiction(actual: Iterable[int], stated: Iterable[int]) -> str:
     """Two widths and heights in words."""
     return "the image is {} x {}, but its annotation says {} x {}".format(*actual, *stated)
 

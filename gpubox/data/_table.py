@@ -1,5 +1,7 @@
 """The one raw table that every reader gives."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
@@ -38,7 +40,9 @@ class Rows(NamedTuple):
 
     def take(self, chosen: NDArray[Any]) -> "Rows":
         """The rows that a mask or indices choose."""
-        return Rows._make(column[chosen] for column in self)
+        rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        # `take` is the faster for whole boxes, but would first copy a column that is broadcast.
+        return Rows._make(c.take(rows, axis=0) if c.ndim > 1 else c[rows] for c in self)
 
 
 def numbered_within(counts: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -46,6 +50,24 @@ def numbered_within(counts: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     counts = np.asarray(counts, np.intp)
     groups = np.repeat(np.arange(len(counts)), counts)
     return groups, np.arange(1, len(groups) + 1) - (np.cumsum(counts) - counts)[groups]
+
+
+def degrees(rotation: Any) -> float:
+    """The angle in CVAT's attribute `rotation`, or 0 where a user's own attribute has the name."""
+    try:
+        angle = float(rotation)
+    except (TypeError, ValueError, OverflowError):
+        return 0
+    return angle if math.isfinite(angle) else 0
+
+
+def upright_hull(corners: Sequence[float], angle: float) -> tuple[float, float, float, float]:
+    """The corners around a box that is turned about its centre by `angle` degrees."""
+    x1, y1, x2, y2 = corners
+    cos, sin = (round(abs(f(math.radians(angle))), 15) for f in (math.cos, math.sin))
+    x, y, across, down = (x1 + x2) / 2, (y1 + y2) / 2, (x2 - x1) / 2, (y2 - y1) / 2
+    across, down = across * cos + down * sin, across * sin + down * cos
+    return x - across, y - down, x + across, y + down
 
 
 @dataclass

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from ..data._classes import Classes, ClassMap
 from ..data._messages import AnnotationError, AnnotationWarning, printable
-from ..data._table import MAX_SIDE
+from ..data._splits import check_encoding
+from ..data._table import MAX_SIDE, degrees, upright_hull
 from ._labels import VOC_LABELS
 from ._xml import read_xml
 
@@ -47,7 +48,7 @@ def parse_voc_annotation(
         classes: A list of names, numbered from 1, or a mapping of name to id. The default is
             `VOC_LABELS`. Objects of other classes are skipped with a warning.
         origin: The coordinate of the first pixel, which is subtracted from every corner.
-        encoding: For files that are neither UTF-8 nor UTF-16, such as `"gbk"`.
+        encoding: For files that are not UTF-8 and do not say so, such as `"gbk"`.
 
     Returns:
         `{"image_path", "width", "height", "objects": [{"class_id", "bbox", "difficult"}]}`, where
@@ -87,21 +88,15 @@ def check_reading_options(origin: int, encoding: str | None) -> None:
     """Refuse a wrong option once, before it is blamed on every file."""
     if origin not in (0, 1):
         raise ValueError(f"origin must be 0 or 1, got {origin!r}")
-    if encoding is not None:
-        try:
-            "".encode(encoding)
-        except LookupError:
-            raise ValueError(f"unknown text encoding {encoding!r}") from None
+    check_encoding(encoding)
 
 
 def read_annotation(path: Path, encoding: str | None) -> Annotation:
     """Read a file. An `AnnotationError` names the cause and leaves the file to the caller."""
-    document = read_xml(path, encoding)
-    if "annotation" not in document:
-        raise AnnotationError(
-            f"the root element is <{next(iter(document))}>, but Pascal VOC has <annotation>"
-        )
-    root = _child(document, "annotation")
+    tag, content = read_xml(path, encoding)
+    if tag != "annotation":
+        raise AnnotationError(f"the root element is <{tag}>, but Pascal VOC has <annotation>")
+    root = _child({tag: content}, tag)
     size = _child(root, "size")
     annotation = Annotation(
         _text(root, "filename"), _side(size, "width"), _side(size, "height"), [], [], []
@@ -128,6 +123,8 @@ def _corners(element: Element) -> Corners:
         shapes = [tag for tag in ("polygon", "robndbox") if tag in element]
         instead = f", only a <{shapes[0]}>; convert it to an upright box" if shapes else ""
         raise AnnotationError(f"has no <bndbox>{instead}")
+    if "xmin" not in box and "x3" in box:
+        raise AnnotationError("<bndbox> has the four corners of a quadrilateral; make it upright")
     x1, y1 = _number(box, "xmin"), _number(box, "ymin")
     x2, y2 = _number(box, "xmax"), _number(box, "ymax")
     if x2 < x1 or y2 < y1:
@@ -136,7 +133,17 @@ def _corners(element: Element) -> Corners:
             f"<{axis}max> {high:.10g} is less than <{axis}min> {low:.10g}; "
             "the file may hold width and height in place of the far corner"
         )
-    return x1, y1, x2, y2
+    angle = _rotation(element["attributes"]) if "attributes" in element else 0
+    return upright_hull((x1, y1, x2, y2), angle) if angle else (x1, y1, x2, y2)
+
+
+def _rotation(attributes: object) -> float:
+    """CVAT stores a rotated box upright, with the angle among its attributes."""
+    listed = attributes.get("attribute") if isinstance(attributes, dict) else None
+    for attribute in listed if isinstance(listed, list) else [listed]:
+        if isinstance(attribute, dict) and attribute.get("name") == "rotation":
+            return degrees(attribute.get("value"))
+    return 0
 
 
 def _difficult(element: Element) -> bool:

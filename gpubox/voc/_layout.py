@@ -1,86 +1,123 @@
-"""Where a dataset keeps its annotations, splits and images."""
+"""Which XML files make a dataset, or one of its splits."""
 
-import os
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..data import AnnotationError
+from ..data import AnnotationError, Finding
+from ..data._splits import (
+    Index,
+    no_such_split,
+    own_folders,
+    read_list,
+    split_folders,
+    without_suffix,
+)
+from ..data._tree import Tree, home_of, shared_folder, stem, unread, usual_folders
 
 _CLASS_LIST_FLAGS = {"1": True, "0": True, "-1": False}  # 0: the class is there, but difficult
 
 
 class Layout(NamedTuple):
-    """The folders of a dataset, absolute so that a change of directory does no harm."""
+    """Files by their paths from `folder`."""
 
-    annotations: Path
-    root: Path  # holds JPEGImages and ImageSets, if there are any
-
-    @property
-    def image_folders(self) -> tuple[Path, Path]:
-        return self.root / "JPEGImages", self.annotations
+    folder: Path
+    files: list[str]
+    other_splits: list[str]
+    unread: list[Finding]
 
 
-def stem(xml_file: str) -> str:
-    """The image id that an XML file's name stands for."""
-    return xml_file.rpartition(".")[0] or xml_file
+def recognise(tree: Tree) -> str | None:
+    """A file that shows the tree to be Pascal VOC."""
+    for folder, names in tree.by_folder(".xml").items():
+        for name in names[:20]:
+            if b"<annotation" in tree.head(folder + name).replace(b"\0", b"").lower():
+                return folder + name
+    return None
 
 
-def locate(path: Path, split: str | None, encoding: str | None) -> tuple[Layout, list[str]]:
-    """The layout around a VOC root, a folder of XMLs or one file, and the XML files to read."""
-    if not path.exists():
-        raise FileNotFoundError(f"no such file or folder: {str(path)!r}")
-    path = Path(os.path.abspath(path))  # noqa: PTH100 - resolve() would leave a linked folder
-    if not path.is_dir():
+def locate(tree: Tree, split: str | None, encoding: str | None) -> Layout:
+    """The files to read, in order."""
+    if tree.file:
         if split is not None:
-            raise ValueError(f"split={split!r} needs a VOC root, but {str(path)!r} is one file")
-        return _layout_around(path.parent), [path.name]
-
-    nested = (path / name for name in ("Annotations", "annotations"))
-    folder = next((folder for folder in nested if folder.is_dir()), path)
-    layout = _layout_around(folder)
-    files = _xml_files(folder)
-    if split is not None:
-        by_stem = {stem(file): file for file in files}
-        ids = _split_ids(layout.root / "ImageSets" / "Main", split, encoding, by_stem)
-        files = [by_stem.get(image_id, f"{image_id}.xml") for image_id in ids]
-    return layout, files
-
-
-def _layout_around(folder: Path) -> Layout:
-    is_root = (folder / "JPEGImages").is_dir() or (folder / "ImageSets").is_dir()
-    return Layout(folder, folder if is_root else folder.parent)
-
-
-def _xml_files(folder: Path) -> list[str]:
-    with os.scandir(folder) as entries:
-        files = [
-            entry.name
-            for entry in entries
-            if entry.name.lower().endswith(".xml") and entry.name[0] != "." and not entry.is_dir()
-        ]
-    if not files:
-        below = next(folder.glob("[!.]*/Annotations"), None)
-        advice = f"; subfolders are not read, try {str(below.parent)!r}" if below else ""
-        raise AnnotationError(f"no XML files in {str(folder)!r}{advice}")
-    return sorted(files, key=stem)
+            raise no_such_split(split, tree, [])
+        return Layout(tree.top, [tree.file], [], [])
+    names = tree.by_folder(".xml")
+    if not names:
+        raise AnnotationError(f"no XML files in {str(tree.top)!r}")
+    eligible, usual = usual_folders(names)
+    paths = {
+        folder: [folder + name for name in sorted(names[folder], key=stem)] for folder in names
+    }
+    files = whole = [file for folder in usual for file in paths[folder]]
+    if split is None:
+        read, left = usual, unread(names, usual, "outside the folders that were read")
+    else:
+        read = eligible
+        files, left = _split(tree, {folder: paths[folder] for folder in eligible}, split, encoding)
+    shared = shared_folder(read)
+    others = sorted(set(whole).difference(files))
+    files, others = ([file.removeprefix(shared) for file in part] for part in (files, others))
+    return Layout(tree.top / shared, files, others, left)
 
 
-def _split_ids(folder: Path, split: str, encoding: str | None, known: dict[str, str]) -> list[str]:
-    path = folder / f"{split}.txt"
-    if not path.is_file():
-        splits = sorted(file.stem for file in folder.glob("[!.]*.txt"))
-        raise FileNotFoundError(f"no split {split!r} in {str(folder)!r}, which has {splits}")
-    try:
-        text = path.read_text(encoding or "utf-8").removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise AnnotationError(f"cannot decode {str(path)!r} ({error}); save it as UTF-8") from None
-    ids = [line.strip() for line in text.splitlines() if line.strip()]
+def _split(
+    tree: Tree, paths: dict[str, list[str]], split: str, encoding: str | None
+) -> tuple[list[str], list[Finding]]:
+    """A split is listed in `ImageSets`, or else is a folder, or else is listed elsewhere."""
+    homes = defaultdict(list)
+    for folder, files in paths.items():
+        homes[home_of(folder)] += files
+    lists = {home: _split_lists(tree.top / home) for home in homes}
+    own = {home: known[split] for home, known in lists.items() if split in known}
+    folders = split_folders(paths, split)
+    if folders and not any("ImageSets" in path.parts[-3:] for path in own.values()):
+        return [file for folder in folders for file in paths[folder]], []
+    if not own:
+        parts = (part for folder in paths for part in folder.split("/"))
+        raise no_such_split(split, tree, [*parts, *(name for k in lists.values() for name in k)])
 
+    files = []
+    for home, path in own.items():
+        index = Index(file.removeprefix(home) for file in homes[home])
+        files += [home + file for file in _listed(path, index, encoding)]
+    reason = f"its folder has no split {split!r}"
+    return files, [Finding(file, None, reason) for h in homes if h not in own for file in homes[h]]
+
+
+def _split_lists(home: Path) -> dict[str, Path]:
+    """The text files around a folder of annotations by name; of two, the likelier list."""
+    roots = home.parent, home
+    patterns = [(root, "ImageSets/Main") for root in roots]
+    # The other folders of a VOC root list other tasks' images.
+    if not any((root / main).is_dir() for root, main in patterns):
+        patterns = [(root, f"ImageSets/{task}") for root in roots for task in ("*", ".")]
+    patterns = [*((root, ".") for root in roots), *patterns]
+    found = (path for root, place in patterns for path in sorted(root.glob(f"{place}/[!.]*.txt")))
+    return {path.stem: path for path in found}
+
+
+def _listed(path: Path, index: Index, encoding: str | None) -> Iterator[str]:
+    """The file of each line. One that is missing gets a name, for the reader to report."""
+    lines = read_list(path, encoding)
     # A per-class list has a flag after each id, but a plain id may end in " 1" too.
-    rows = [line.rsplit(maxsplit=1) for line in ids]
+    rows = [line.rsplit(maxsplit=1) for line in lines]
     flagged = all(len(row) == 2 and row[1] in _CLASS_LIST_FLAGS for row in rows)
-    if flagged and not all(line in known for line in ids):
-        ids = [image_id for image_id, flag in rows if _CLASS_LIST_FLAGS[flag]]
-    if not ids:
-        raise AnnotationError(f"{str(path)!r} lists no images")
-    return ids
+    if flagged and len(lines[0].split()) < 4 and not all(map(index.find, lines)):
+        lines = [image_id for image_id, flag in rows if _CLASS_LIST_FLAGS[flag]]
+        if not lines:
+            raise AnnotationError(f"{str(path)!r} lists no images")
+    for line in lines:
+        if not (file := index.find(line)):
+            entry = _entry(line)
+            file = index.find(entry) or "/".join(own_folders(without_suffix(entry))) + ".xml"
+        yield file
+
+
+def _entry(line: str) -> str:
+    """The word that names the annotation, where a line also has its image or some numbers."""
+    first, *rest = line.split()
+    if rest and without_suffix(first) != first and rest[-1].lower().endswith(".xml"):
+        return rest[-1]
+    return first if all(word.lstrip("-").isdigit() for word in rest) else line

@@ -1,73 +1,85 @@
 """An XML file as nested dictionaries, within limits on size and depth."""
 
+import re
 from pathlib import Path
-from typing import Any, NoReturn
-from xml.parsers import expat
+from typing import Any
 
-import xmltodict
+from lxml import etree
 
-from ..data import AnnotationError, Hint
+from ..data import AnnotationError
+from ..data._splits import NAME_THE_ENCODING
 
 MAX_BYTES = 16 * 2**20  # some 40,000 objects
-MAX_DEPTH = 500  # VOC needs 5
+MAX_DEPTH = 256  # libxml2's own limit; VOC needs 5
 
-_ENCODING_ADVICE = Hint("If it is not UTF-8, name its encoding with {}", "encoding")
+_PARSERS = {
+    forced: etree.XMLParser(
+        encoding=forced, resolve_entities=False, remove_comments=True, remove_pis=True
+    )
+    for forced in (None, "utf-8")
+}
+_BARE_AMPERSAND = re.compile(rb"&(?!(?:amp|lt|gt|quot|apos|#\w+);)")
 
 
-def read_xml(path: Path, encoding: str | None) -> dict[str, Any]:
-    """Parse a file, with tags in lower case, no attributes, and `object` always a list.
+def read_xml(path: Path, encoding: str | None) -> tuple[str, Any]:
+    """The root's tag and content, with tags in lower case and no attributes.
 
     Without `encoding`, the parser follows the byte order mark or the XML declaration.
     """
-    if path.stat().st_size > MAX_BYTES:
-        raise AnnotationError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
-    content = path.read_bytes().lstrip()
+    with path.open("rb") as file:
+        if path.stat().st_size > MAX_BYTES:
+            raise AnnotationError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
+        content = file.read().lstrip()
     if not content:
         raise AnnotationError("the file is empty")
     try:
-        document = content.decode(encoding) if encoding else content
-        # Only a file with that many tags can be too deep, which spares most files a second pass.
-        if content.count(b"<") > MAX_DEPTH:
-            _check_depth(document)
-        return xmltodict.parse(
-            document, xml_attribs=False, force_list=("object",), postprocessor=_lower_tag
-        )
-    except AnnotationError:
-        raise
-    except expat.ExpatError as error:
-        hints = [] if encoding or content.isascii() else [_ENCODING_ADVICE]
-        raise AnnotationError(f"broken XML ({error})", *hints) from None
-    except (ValueError, LookupError) as error:
-        # xmltodict reports entities and unreadable encodings with the same type.
-        if "entities" in str(error):
-            _refuse_entities()
-        raise AnnotationError(f"cannot decode the text ({error})", _ENCODING_ADVICE) from None
+        if encoding:
+            content = content.decode(encoding).encode()
+        root = etree.fromstring(content, _PARSERS["utf-8" if encoding else None])
+    except UnicodeError as error:
+        raise AnnotationError(f"cannot decode the text ({error})", NAME_THE_ENCODING) from None
+    except etree.XMLSyntaxError as error:
+        raise _explained(error, content) from None
+    declarations: Any = root.getroottree().docinfo.internalDTD
+    if declarations is not None and declarations.entities():
+        raise AnnotationError("entity declarations (<!ENTITY ...>) are not allowed")
+    tag = _tag(root)
+    return tag, _content(root, tag, is_root=True) if tag == "annotation" else None
 
 
-def _lower_tag(path: list[tuple[str, object]], tag: str, value: object) -> tuple[str, object]:
-    tag = tag.lower()
-    if tag == "object" and len(path) > 2 and path[0][0].lower() == "annotation":
-        raise AnnotationError(
-            f"has an <object> inside <{path[-2][0]}>, but VOC has each right under <annotation>"
-        )
-    return tag, value
+def _tag(element: Any) -> str:
+    if not isinstance(element.tag, str):
+        raise AnnotationError(f"the entity {element.text} is not defined")
+    return element.tag.rpartition("}")[2].lower()
 
 
-def _refuse_entities(*_declaration: object) -> NoReturn:
-    raise AnnotationError("entity declarations (<!ENTITY ...>) are not allowed") from None
+def _content(element: Any, own_tag: str, is_root: bool = False) -> Any:
+    """An element's text, or its children by tag: a list if repeated, as objects always are."""
+    if not len(element):
+        return (element.text or "").strip()
+    children: dict[str, Any] = {"object": []} if is_root else {}
+    for child in element:
+        tag = _tag(child)
+        if tag == "object" and not is_root:
+            raise AnnotationError(
+                f"has an <object> inside <{own_tag}>, but VOC has each right under <annotation>"
+            )
+        content = _content(child, tag)
+        if tag not in children:
+            children[tag] = content
+        elif isinstance(children[tag], list):
+            children[tag].append(content)
+        else:
+            children[tag] = [children[tag], content]
+    return children
 
 
-def _check_depth(document: str | bytes) -> None:
-    """Stop at the first tag that is too deep: xmltodict has no hook for an opening tag."""
-    open_tags: list[str] = []
-
-    def enter(tag: str, _attributes: object) -> None:
-        open_tags.append(tag)
-        if len(open_tags) > MAX_DEPTH:
-            raise AnnotationError(f"tags are nested deeper than the limit of {MAX_DEPTH}")
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = enter
-    parser.EndElementHandler = lambda _tag: open_tags.pop()
-    parser.EntityDeclHandler = _refuse_entities
-    parser.Parse(document, True)
+def _explained(error: etree.XMLSyntaxError, content: bytes) -> AnnotationError:
+    cause = " ".join(error.msg.split())
+    if "depth" in cause and "Excessive" in cause:
+        return AnnotationError(f"tags are nested deeper than the limit of {MAX_DEPTH}")
+    if "encoding" in cause.lower():
+        return AnnotationError(f"cannot decode the text ({cause})", NAME_THE_ENCODING)
+    if "entity" in cause.lower() and b"<!ENTITY" not in content and _BARE_AMPERSAND.search(content):
+        return AnnotationError(f"line {error.lineno} has a bare &, which XML writes as &amp;")
+    return AnnotationError(f"broken XML ({cause})")

@@ -8,14 +8,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpubox
-from gpubox.cli import _options
+from gpubox.cli import _matching
 from tests.cli.conftest import CHECKOUT
 from tests.voc.files import obj, write, write_root, xml
 
 
 def dense_targets_by_the_manual():
     """Run the manual's own recipe on `targets.npz`."""
-    manual = (CHECKOUT / "docs/voc.md").read_text(encoding="utf-8")
+    manual = (CHECKOUT / "docs/cli.md").read_text(encoding="utf-8")
     (recipe,) = [b for b in re.findall(r"```python\n(.*?)```", manual, re.S) if "np.load" in b]
     names = {}
     exec(recipe, names)
@@ -43,7 +43,7 @@ def dense_targets_by_the_manual():
 def test_the_file_gives_back_the_dense_targets(
     cli, sample, monkeypatch, options, reading, matching
 ):
-    monkeypatch.setattr(_options, "_MAX_BATCH", 2)
+    monkeypatch.setattr(_matching, "_MAX_BATCH", 2)
     out = cli("encode", sample, "-o", "targets.npz", *options.split()).out
 
     data = gpubox.voc.load(sample, **reading)

@@ -10,7 +10,8 @@ from PIL import Image
 
 import gpubox
 from gpubox.cli._figures import COLOURS, Lettering
-from gpubox.cli._fit import Outcome
+from gpubox.cli._matching import Outcome
+from gpubox.cli._show_plot import PALETTE
 from tests.voc.files import obj, write, xml
 
 
@@ -20,25 +21,33 @@ def pixels_of(path, colour):
     return np.abs(picture - to_rgb(colour)).max(axis=2) < 0.1
 
 
-def test_show_tells_threshold_and_forced_anchors_apart(cli, sample):
+def test_show_gives_a_box_and_its_anchors_one_colour(cli, sample):
     path = sample / "Annotations/street.xml"
     result = cli("show", path, "-o", "out.png")
     boxes, _ = gpubox.voc.load(path).batch([0])
     over = (gpubox.box_iou(boxes[0], gpubox.anchors.ssd300()) > 0.5).any(axis=0).sum()
     assert f"3 boxes, {over} threshold anchors, 1 forced" in result.out
     assert not result.err
-    assert pixels_of("out.png", COLOURS[Outcome.FORCED_ONLY]).sum() > 50
+    assert all(pixels_of("out.png", colour).sum() > 100 for colour in PALETTE[:3])
 
-    cli("show", path, "-o", "out.png", "--force", "none")
-    assert not pixels_of("out.png", COLOURS[Outcome.FORCED_ONLY]).any()
-    assert pixels_of("out.png", COLOURS[Outcome.UNMATCHED]).sum() > 50
+    cli("show", write(Path("a.xml"), path.read_bytes()), "-o", "one.png", "--box", 2)
+    first, second, third = [pixels_of("one.png", colour).sum() for colour in PALETTE[:3]]
+    assert (first, third) == (0, 0)
+    assert second > 500
+
+
+def test_show_marks_forced_anchors_and_unmatched_boxes(cli, sample):
+    for force, counts in (("bipartite", (0, 1)), ("none", (1, 0))):
+        cli("show", sample, "--image", "street", "-o", "out.svg", "--force", force)
+        texts = re.findall("<!-- (.*) -->", Path("out.svg").read_text(encoding="utf-8"))
+        assert {f"unmatched boxes: {counts[0]}", f"forced anchors: {counts[1]}"} <= set(texts)
 
 
 def test_show_without_an_image_and_with_odd_names(cli):
     path = write(Path("a.xml"), xml(obj(r"$\nocommand$"), obj("C&A")))
     assert "blank canvas" in cli("show", path, "-o", "out.svg").err
     texts = re.findall("<!-- (.*) -->", Path("out.svg").read_text(encoding="utf-8"))
-    assert {r"$\nocommand$", "C&amp;A"} <= set(texts)
+    assert {r"1 $\nocommand$", "2 C&amp;A"} <= set(texts)
 
 
 @pytest.mark.parametrize(("size", "red_side"), [((50, 100), "top"), ((100, 50), "left")])
@@ -74,8 +83,17 @@ def test_plot(cli, sample):
         assert pixels_of("fit.png", COLOURS[outcome]).sum() > 500
 
 
-def test_show_wants_one_file(cli, sample):
-    assert "is a folder" in cli("show", sample, "-o", "out.png", status=1).err
+def test_plot_gives_sizes_in_input_pixels(cli, sample):
+    cli("inspect", sample, "--plot", "fit.svg", "--anchors", "ssd512")
+    texts = re.findall("<!-- (.*) -->", Path("fit.svg").read_text(encoding="utf-8"))
+    assert {"width, in input pixels", "32", "512"} <= set(texts)
+
+
+def test_show_chooses_an_image_and_a_box(cli, sample):
+    command = ["show", sample, "-o", "out.png"]
+    assert "Drew harbour; choose among 4 images" in cli(*command).out
+    assert "as in --image harbour" in cli(*command, "--image", "moon", status=1).err
+    assert "'street' has 3 boxes" in cli(*command, "--image", "street", "--box", 4, status=1).err
 
 
 def test_without_matplotlib(cli, sample, monkeypatch):

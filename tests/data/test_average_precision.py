@@ -1,16 +1,17 @@
 import math
 import random
-from fractions import Fraction
-from itertools import pairwise, product
+from xml.etree import ElementTree
+from itertools import product
 
 import numpy as np
 import pytest
 
-from gpubox import Detections, voc
+from gpubox import Dataset, Detections, voc
+from tests.data import devkit
 from tests.voc.files import hard, obj, write_root, xml
 
 CLASSES = ["cat", "dog", "cow"]
-SIDE = 8  # a coarse grid, for many ties, and a power of two, so that no coordinate is rounded
+SIDE = 11  # a coarse grid, for many ties, on which float32 rounds every coordinate
 A, B, NOWHERE = (0, 0, 4, 4), (4, 4, 8, 8), (0, 6, 1, 8)
 
 
@@ -32,36 +33,10 @@ def pack(found, width=12):
     return Detections(boxes / SIDE, scores, labels, np.array([len(rows) for rows in found]))
 
 
-def iou(a, b):
-    overlap = math.prod(max(0, min(a[k + 2], b[k + 2]) - max(a[k], b[k])) for k in (0, 1))
-    areas = sum((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
-    return Fraction(overlap, areas - overlap)
-
-
 def oracle(truth, found, label, threshold, method):
-    to_find = sum(k == label and not flag for objects in truth for k, _, flag in objects)
-    if not to_find:
-        return math.nan
+    own = [[(box, flag) for k, box, flag in objects if k == label] for objects in truth]
     ranked = [(s, i, box) for i, rows in enumerate(found) for k, box, s in rows if k == label]
-    taken, misses, curve = set(), 0, []
-    for _, image, box in sorted(ranked, key=lambda detection: -detection[0]):
-        overlaps = [iou(box, other) if k == label else 0 for k, other, _ in truth[image]]
-        best = overlaps.index(max(overlaps)) if max(overlaps, default=0) >= threshold else None
-        if best is not None and truth[image][best][2]:
-            continue
-        if best is None or (image, best) in taken:
-            misses += 1
-        else:
-            taken.add((image, best))
-        curve.append((Fraction(len(taken), to_find), len(taken) / (len(taken) + misses)))
-
-    def best_precision(recall):
-        return max((p for r, p in curve if r >= recall), default=0)
-
-    if method == "11-point":
-        return sum(best_precision(Fraction(k, 10)) for k in range(11)) / 11
-    recalls = sorted({0, *(r for r, _ in curve)})
-    return sum((high - low) * best_precision(high) for low, high in pairwise(recalls))
+    return devkit.average_precision(own, ranked, threshold, method)
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -69,7 +44,7 @@ def test_agrees_with_the_oracle(tmp_path, seed):
     rng = random.Random(seed)
 
     def rows(most, values):
-        corners = lambda: (*rng.choices(range(3), k=2), *rng.choices(range(3, 8), k=2))  # noqa: E731
+        corners = lambda: (*rng.choices(range(3), k=2), *rng.choices(range(2, 8), k=2))  # noqa: E731
         count = rng.randint(0, most)
         return [(rng.randint(1, 3), corners(), rng.choice(values)) for _ in range(count)]
 
@@ -139,3 +114,42 @@ def test_bad_detections(data, field, factor, message):
 def test_bad_options(data, options, message):
     with pytest.raises(ValueError, match=message):
         voc.average_precision(pack(FOUND), data, **options)
+
+
+@pytest.mark.parametrize("letterbox", [None, (300, 300), (384, 640)])
+def test_an_overlap_of_exactly_a_half_is_a_hit(letterbox):
+    rng = np.random.default_rng(0)
+    shapes = rng.integers(300, 4000, (500, 2))
+    corners, halves = rng.integers(0, 100, (500, 1, 2)), rng.integers(2, 90, (500, 1, 2))
+    labels, images = np.ones((500, 1), int), range(500)
+    truth, found = (
+        Dataset.from_arrays(np.dstack([corners, corners + sides - 1]), labels, shapes, ["a"])
+        for sides in (halves * 2, halves * (1, 2))
+    )
+    boxes, _ = found.batch(images, letterbox=letterbox)
+    detections = Detections(boxes, np.ones((500, 1)), labels, labels[:, 0])
+    assert voc.average_precision(detections, truth, images, letterbox=letterbox).mean == 1
+
+
+@pytest.mark.filterwarnings("ignore::gpubox.AnnotationWarning")
+@pytest.mark.parametrize("method", ["all-point", "11-point"])
+def test_real_faces_score_as_in_the_kit(real_data, method):
+    """Tiny boxes, of which some cross the border and one has no area."""
+    folder, rng = real_data / "widerface/Annotations", np.random.default_rng(0)
+    data = voc.load(folder, ["face"])
+    indices = [*range(0, len(data), 6), data.ids.index(data.report.dropped[0].file[:-4])]
+    truth, found, batches = [], [], []
+    for place, index in enumerate(indices):
+        objects = ElementTree.parse(folder / f"{data.ids[index]}.xml").findall("object")
+        tags = ("xmin", "ymin", "xmax", "ymax")
+        boxes = [[int(o.findtext(f"bndbox/{tag}")) for tag in tags] for o in objects]
+        flags = [o.findtext("difficult") == "1" for o in objects]
+        truth.append(list(zip(boxes, flags, strict=True)))
+        moved = np.reshape(boxes, (-1, 4)) + np.tile(rng.integers(-3, 4, (len(boxes), 2)), 2)
+        scores = rng.random(len(boxes))
+        found += zip(scores, [place] * len(boxes), moved.tolist(), strict=True)
+        unit = np.float32((moved - 1) / np.tile(data.image_shapes[index, ::-1], 2))
+        batches.append(Detections(unit, scores, np.ones(len(boxes), int), np.array(len(boxes))))
+    ours = voc.average_precision(batches, data, indices, method=method).mean
+    assert 0.1 < ours < 0.95
+    assert ours == pytest.approx(devkit.average_precision(truth, found, 0.5, method), abs=1e-12)

@@ -105,7 +105,9 @@ BAD = {
     "root element is <annotations>": "<annotations><image/></annotations>",
     "the file is empty": " \n",
     "broken XML.*line 1": CLEAN[:-5],
-    "broken XML.*invalid token": b"\0" * 64,
+    "broken XML.*column 1": b"\0" * 64,
+    "line 1 has a bare &": CLEAN.replace("dog", "C&A 图"),
+    "four corners": xml("<object><name>a</name><bndbox><x0>1</x0><x3>2</x3></bndbox></object>"),
     "entity declarations": '<!DOCTYPE a [<!ENTITY e "dog">]>' + CLEAN.replace("dog", "&e;"),
     "entity.*not allowed": '<!DOCTYPE a [<!ENTITY e "dog">]>' + xml(obj() * MAX_DEPTH),
     "nested deeper than": "<annotation>" + "<a>" * 1_000_000,
@@ -126,12 +128,15 @@ def test_size_limit(parse):
 
 @pytest.mark.parametrize("declared", [False, True])
 @pytest.mark.parametrize("encoding", ["gbk", "shift_jis"])
-def test_multi_byte_encodings_need_the_option(parse, encoding, declared):
+def test_multi_byte_encodings_are_declared_or_named(parse, encoding, declared):
     declaration = f'<?xml version="1.0" encoding="{encoding}"?>' if declared else ""
     content = (declaration + xml(obj("羊"))).encode(encoding)
     assert parse(content, ["犬", "羊"], encoding=encoding)["objects"][0]["class_id"] == 2
-    with pytest.raises(AnnotationError, match="encoding="):
-        parse(content, ["羊"])
+    if declared:
+        assert parse(content, ["羊"])["objects"][0]["class_id"] == 1
+    else:
+        with pytest.raises(AnnotationError, match="encoding="):
+            parse(content, ["羊"])
 
 
 def test_names_are_compared_in_one_form(parse):

@@ -79,12 +79,12 @@ def test_which_files_are_read(tmp_path):
         write(tmp_path / name, xml())
     for name in ("._a.xml", ".hidden.xml", "notes.txt", "below/d.xml", "folder.xml/e.xml"):
         write(tmp_path / name, b"\0\5")
-    assert voc.load(tmp_path).ids == ["a", "a-1", "b.c"]
+    with pytest.warns(AnnotationWarning, match="2 files left out"):
+        assert voc.load(tmp_path).ids == ["a", "a-1", "b.c"]
 
 
 def test_nothing_to_read(tmp_path):
-    write_root(tmp_path / "VOC2012", a=xml())
-    with pytest.raises(AnnotationError, match=r"no XML files.*try .*VOC2012"):
+    with pytest.raises(AnnotationError, match="no XML files"):
         voc.load(tmp_path)
     with pytest.raises(FileNotFoundError, match="nowhere"):
         voc.load(tmp_path / "nowhere")
@@ -202,7 +202,7 @@ def test_bad_splits(root, listing, message):
 
 def test_order_of_image_lookup(tmp_path):
     data = voc.load(write_root(tmp_path, a=xml(filename=r"D:\photos\old")))
-    with pytest.raises(FileNotFoundError, match=r"'a'.*JPEGImages.*images="):
+    with pytest.raises(FileNotFoundError, match=r"'a'.*Annotations.*images="):
         data.image_path(0)
     for name in ("Annotations/old.png", "Annotations/a.JPG", "JPEGImages/old", "JPEGImages/a.jpeg"):
         better = write(tmp_path / name, b"")

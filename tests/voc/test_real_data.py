@@ -6,16 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import gpubox
 from gpubox import voc
-from gpubox.data._classes import distinct
-from gpubox.voc._read import read
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpubox.voc.AnnotationWarning")
-
-
-def load_all_classes(path, **options):
-    scan = read(path, split=None, origin=1, encoding=None, progress=False)
-    return voc.load(path, distinct(scan.names), on_error="skip", **options)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +31,7 @@ def load_all_classes(path, **options):
     ],
 )
 def test_counts(real_data, folder, images, boxes, findings):
-    data = load_all_classes(real_data / folder)
+    data = gpubox.load(real_data / folder, on_error="skip")
     assert (len(data), data.box_count) == (images, boxes)
     assert {kind: len(found) for kind, found in data.report.findings().items() if found} == findings
 

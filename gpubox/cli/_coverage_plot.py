@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import Assigner
+from ._coverage import Coverage, sides
 from ._figures import COLOURS, Lettering, drawing
-from ._fit import Fit, Outcome, sides
+from ._matching import Matcher, Outcome
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,37 +15,46 @@ if TYPE_CHECKING:
 _MAX_POINTS = 20_000
 
 
-def plot_fit(path: Path, fit: Fit, assign: Assigner, *, title: str, anchors_name: str) -> None:
+def plot_coverage(
+    path: Path, fit: Coverage, matcher: Matcher, *, title: str, anchors_name: str
+) -> None:
     """Draw box sizes against anchor sizes, beside the spread of best IoU."""
     lettering = Lettering([anchors_name])
     with drawing(path, (11, 5.4), lettering) as figure:
         left, right = figure.subplots(1, 2)
-        _draw_sizes(left, fit, assign, lettering(anchors_name))
-        _draw_best_iou(right, fit, assign.threshold)
+        _draw_sizes(left, fit, matcher, lettering(anchors_name))
+        _draw_best_iou(right, fit, matcher.threshold)
         figure.suptitle(title, fontweight="bold", fontsize=11)
         figure.legend(loc="outside lower center", ncols=4, frameon=False)
 
 
-def _draw_sizes(axes: "Axes", fit: Fit, assign: Assigner, anchors_name: str) -> None:
+def _draw_sizes(axes: "Axes", fit: Coverage, matcher: Matcher, anchors_name: str) -> None:
+    from matplotlib.ticker import LogLocator
+
     shown = np.random.default_rng(0).permutation(len(fit.labels))[:_MAX_POINTS]
     colours = [COLOURS[outcome] for outcome in fit.outcomes[shown]]
     area, alpha = (30, 0.9) if len(shown) < 500 else (7, 0.5)
-    widths, heights = fit.sides[shown].T
-    axes.scatter(widths, heights, c=colours, s=area, alpha=alpha, linewidths=0)
-    shapes = np.unique(sides(assign.anchors).round(4), axis=0)
+    # Without the input's size, a side is a percentage.
+    scale = np.array(matcher.input_shape or (100, 100))[::-1]
+    unit = "input pixels" if matcher.input_shape else "% of the input's"
+    boxes = sides(fit.boxes) * scale
+    axes.scatter(*boxes[shown].T, c=colours, s=area, alpha=alpha, linewidths=0)
+    shapes = np.unique(sides(matcher.anchors).round(4), axis=0) * scale
     axes.plot(*shapes.T, "k+", markersize=7, label=f"anchors ({anchors_name})")
 
-    drawn = np.concatenate([fit.sides, shapes])
-    limits = max(drawn.min(), 1e-4) / 1.3, max(drawn.max(), 1) * 1.3
-    axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits, title="Box and anchor sizes")
-    axes.set(xlabel="width, as a share of the image's", ylabel="height, as a share of the image's")
+    drawn = np.concatenate([boxes, shapes])
+    limits = max(drawn.min(), 1e-4 * scale.min()) / 1.3, max(drawn.max(), scale.max()) * 1.3
+    axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits)
+    axes.set(xlabel=f"width, in {unit}", ylabel=f"height, in {unit}")
+    axes.set_title(f"Box and anchor sizes, {matcher.framing}")
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(lambda share, _position: f"{share * 100:g}%")
-        axis.set_minor_formatter("")
+        axis.set_major_locator(LogLocator(base=2, numticks=20))
+        axis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
     axes.grid(alpha=0.25)
 
 
-def _draw_best_iou(axes: "Axes", fit: Fit, threshold: float) -> None:
+def _draw_best_iou(axes: "Axes", fit: Coverage, threshold: float) -> None:
     groups = [fit.best_iou[fit.outcomes == outcome] for outcome in Outcome]
     axes.hist(
         groups,

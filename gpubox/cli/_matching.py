@@ -1,0 +1,196 @@
+"""The options that describe an assigner, and all that the commands ask of one."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from functools import cached_property, partial
+from tokenize import TokenError
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import Assigner, anchors, normalize_bboxes
+from .._assign import FORCES
+from .._dispatch.faults import PIXELS_FROM
+from ..data import Dataset
+from ..data._messages import progress_bar
+
+# Each with the side of its square input.
+_PRESETS: dict[str, tuple[Callable[[], Any], int]] = {
+    "ssd300": (anchors.ssd300, 300),
+    "ssd300-coco": (partial(anchors.ssd300, "coco"), 300),
+    "ssd300-torchvision": (partial(anchors.ssd300, "torchvision"), 300),
+    "ssd512": (anchors.ssd512, 512),
+    "ssdlite320": (anchors.ssdlite320, 320),
+    "ssd_mobilenet300": (anchors.ssd_mobilenet300, 300),
+}
+_PRESET_NAMES = ", ".join([*_PRESETS, "retinanet"])
+_FORCE_RULES = {rule or "none": rule for rule in FORCES}
+_MAX_BATCH = 64
+_TARGETS_PER_BATCH = 2**19  # 12 MB of dense targets
+
+
+def add_options(parser: argparse.ArgumentParser, *, fitting: bool = False) -> None:
+    """The anchors, the network's input, and the options of `Assigner`."""
+    add = parser.add_argument_group("matching").add_argument
+    add(
+        "--anchors",
+        default="ssd300",
+        metavar="PRESET|FILE.npy",
+        help="the anchors to compare with: " * fitting
+        + f"one of {_PRESET_NAMES}, or a file of (A, 4) corners (default: ssd300)",
+    )
+    add(
+        "--image-shape",
+        type=numbers(int, 2),
+        required=fitting,
+        metavar="H,W",
+        help="the network's input size" + ", for retinanet or a file of anchors" * (not fitting),
+    )
+    add(
+        "--letterbox", action="store_true", help="pad images to the input's shape, not stretch them"
+    )
+    add(
+        "--threshold",
+        type=float,
+        default=0.5,
+        metavar="IOU",
+        help="an anchor is positive above this IoU (default: 0.5)",
+    )
+    add("--inclusive", action="store_true", help="and also at exactly that IoU")
+    add("--ignore-from", type=float, metavar="IOU", help="ignore other anchors from this IoU up")
+    add(
+        "--force",
+        choices=_FORCE_RULES,
+        default="bipartite",
+        help="how a box under the threshold gets an anchor (default: bipartite)",
+    )
+    add(
+        "--variances",
+        type=numbers(float, 4),
+        default=(1.0, 1.0, 1.0, 1.0),
+        metavar="X,Y,W,H",
+        help="divisors of the offsets (default: 1,1,1,1)",
+    )
+
+
+def numbers(kind: type[float], count: int | None = None) -> Callable[[str], tuple[float, ...]]:
+    """The type of an option that takes numbers between commas."""
+
+    def parse(text: str) -> tuple[float, ...]:
+        try:
+            values = tuple(map(kind, text.split(",")))
+        except ValueError:
+            values = ()
+        if not values or len(values) != (count or len(values)):
+            wanted = f"{count or 'some'} numbers and commas"
+            raise argparse.ArgumentTypeError(f"expected {wanted}, got {text!r}")
+        return values
+
+    return parse
+
+
+class Outcome(IntEnum):
+    """What a box gets from assignment."""
+
+    OVER_THRESHOLD = 0  # at least one anchor that passes the threshold
+    FORCED_ONLY = 1
+    UNMATCHED = 2
+
+    @property
+    def words(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+class Matches(NamedTuple):
+    """The positive anchors of a batch, image by image, and what became of its boxes."""
+
+    anchors: NDArray[np.intp]  # (P,)
+    rows: NDArray[np.intp]  # (P,), each one's box
+    forced: NDArray[np.bool_]  # (P,)
+    outcomes: NDArray[np.int8]  # (B, G)
+
+
+class Matcher:
+    """The assigner that the options describe, or the same with other anchors.
+
+    Attributes:
+        settings: The keyword arguments of the assigner that decide its results.
+        input_shape: The network's `(height, width)`, if it is known.
+        letterbox: The same if images are letterboxed, else None.
+    """
+
+    def __init__(self, args: argparse.Namespace, boxes: Any = None, **placement: Any) -> None:
+        self.input_shape: tuple[int, int] | None = args.image_shape
+        if boxes is None:
+            boxes = read_anchors(args.anchors, args.image_shape)
+            if args.anchors in _PRESETS:
+                side = _PRESETS[args.anchors][1]
+                if args.image_shape not in (None, (side, side)):
+                    raise ValueError(f"{args.anchors} has a fixed input size of {side},{side}")
+                self.input_shape = side, side
+        if args.letterbox and not self.input_shape:
+            raise ValueError("--letterbox needs the network's input size: add --image-shape H,W")
+        self.letterbox = self.input_shape if args.letterbox else None
+        self.settings = {
+            "threshold": args.threshold,
+            "inclusive": args.inclusive,
+            "ignore_from": args.ignore_from,
+            "force": _FORCE_RULES[args.force],
+            "variances": args.variances,
+        }
+        self.assign = Assigner(boxes, **self.settings, **placement)
+        self.anchors, self.threshold = self.assign.anchors, self.assign.threshold
+
+    @cached_property
+    def _unforced(self) -> Assigner:
+        return Assigner(self.anchors, **self.settings | {"force": None})
+
+    @property
+    def framing(self) -> str:
+        """How images reach the network, in words."""
+        how = "letterboxed" if self.letterbox else "stretched"
+        return "{} to {} x {}".format(how, *self.input_shape[::-1]) if self.input_shape else how
+
+    def matches(self, boxes: NDArray[np.float32]) -> Matches:
+        """Tells forced matches from the others, by assigning with and without the force rule."""
+        matches = self.assign(boxes).matches
+        images, positive = np.divmod(np.flatnonzero(matches >= 0), matches.shape[1])
+        rows = matches[images, positive]
+        forced = self._unforced(boxes).matches[images, positive] != rows
+
+        outcomes = np.full(boxes.shape[:2], Outcome.UNMATCHED, np.int8)
+        outcomes[images, rows] = Outcome.FORCED_ONLY
+        outcomes[images[~forced], rows[~forced]] = Outcome.OVER_THRESHOLD
+        return Matches(positive, rows, forced, outcomes)
+
+    def batches(self, data: Dataset) -> Iterator[range]:
+        """The indices of all images, in batches whose dense targets stay small."""
+        size = max(1, min(_MAX_BATCH, _TARGETS_PER_BATCH // len(self.anchors)))
+        for start in progress_bar(range(0, len(data), size), "Assigning", "batch", shown=True):
+            yield range(start, min(start + size, len(data)))
+
+
+def read_anchors(source: str, image_shape: tuple[int, ...] | None) -> Any:
+    """The anchors of `--anchors`, in 0..1."""
+    if source in _PRESETS:
+        return _PRESETS[source][0]()
+    if source == "retinanet":
+        if not image_shape:
+            raise ValueError("retinanet needs the network's input size: add --image-shape H,W")
+        return anchors.retinanet(image_shape)
+    if not source.lower().endswith(".npy"):
+        raise ValueError(f"--anchors is {source!r}; expected {_PRESET_NAMES} or a .npy file")
+
+    try:
+        boxes = np.lib.format.open_memmap(source, "r")
+    except (ValueError, SyntaxError, TokenError) as error:  # The header is read as Python.
+        raise ValueError(f"{source!r} is not a .npy file of numbers ({error})") from None
+    if boxes.ndim != 2 or boxes.shape[1] != 4 or boxes.dtype.kind not in "iuf":
+        raise ValueError(f"{source!r} must hold (A, 4) numbers, got {boxes.dtype} {boxes.shape}")
+    if not boxes.max(initial=0) > PIXELS_FROM:
+        return np.array(boxes)
+    if not image_shape:
+        raise ValueError(f"the anchors in {source!r} seem to be in pixels: add --image-shape H,W")
+    return normalize_bboxes(np.array(boxes), image_shape)

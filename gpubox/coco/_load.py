@@ -1,0 +1,30 @@
+"""Loading a COCO dataset."""
+
+from typing import Literal
+
+from ..data import Dataset
+from ..data._classes import Classes
+from ..data._policy import Policy
+from ..data._tree import AnyPath, Tree
+from ._read import read
+
+
+def load(
+    path: AnyPath,
+    classes: Classes | None = None,
+    *,
+    split: str | None = None,
+    images: AnyPath | None = None,
+    encoding: str | None = None,
+    on_error: Literal["raise", "skip"] = "raise",
+) -> Dataset:
+    """Read a COCO JSON file, or those below a folder, into a `Dataset`.
+
+    Without `classes`, labels count from 1 in the order of the category ids, which
+    `Dataset.category_ids` keeps. Crowds are never boxes: `Dataset.ignore_regions` gives them.
+    `split` is a folder or a word in a file's name, such as `"val"` for `instances_val2017.json`.
+    The other arguments are those of `gpubox.load`.
+    """
+    policy = Policy(classes, "keep", on_error)
+    table = read(Tree(path), split=split, images=images, encoding=encoding, progress=False)
+    return Dataset(table, policy)

@@ -1,0 +1,194 @@
+"""COCO files read into one table."""
+
+import math
+import reprlib
+from collections.abc import Iterator
+from itertools import chain, repeat
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data import AnnotationError, Finding, Report
+from ..data._classes import trimmed
+from ..data._pictures import Picture
+from ..data._splits import check_encoding
+from ..data._table import MAX_SIDE, Rows, Table, degrees, upright_hull
+from ..data._tree import AnyPath, Tree, image_ids, stem
+from ._json import Annotation, Category, Document, Id, Image, read_json
+from ._layout import folders_for, locate
+
+_NO_BOX = (math.nan,) * 4
+_BOX_KEYS = (
+    ("x", "y", "width", "height"),
+    ("x", "y", "w", "h"),
+    ("left", "top", "width", "height"),
+)
+
+
+def read(
+    tree: Tree, *, split: str | None, images: AnyPath | None, encoding: str | None, progress: bool
+) -> Table:
+    """Read the files. An image with an annotation that makes no sense counts as a bad file."""
+    check_encoding(encoding)
+    sources = locate(tree, split)
+    documents = [read_json(tree.top / file, encoding) for file in sources]
+    categories = _categories(documents)
+    unnamed = (own_id for own_id, name in categories.items() if not name)
+    report = Report(
+        unread=list(tree.unlisted),
+        unnamed=[Finding(sources[0], None, f"category {own_id!r}") for own_id in unnamed],
+    )
+    records: list[Image] = []
+    pictures: list[Picture] = []
+    parts, problems = [], {}
+    for file, document in zip(sources, documents, strict=True):
+        reader = _Reader(document, list(categories))
+        rows = reader.rows(file, report)
+        parts.append(rows._replace(images=rows.images + len(records)))
+        problems |= {len(records) + image: text for image, text in reader.problems.items()}
+        folders = folders_for(tree, file, images)
+        pictures += [Picture(folders, "", _file_name(image)) for image in reader.images]
+        records += reader.images
+
+    files = [picture.filename for picture in pictures]
+    report.bad_files += [Finding(files[image], None, problems[image]) for image in sorted(problems)]
+    ids = image_ids([stem(file.replace("\\", "/").rpartition("/")[2]) for file in files], files)
+    sizes = np.array([(image.width or 0, image.height or 0) for image in records]).reshape(-1, 2)
+    table = Table(
+        folder=tree.top,
+        sources=sources,
+        ids=ids if len(set(ids)) == len(ids) else [f"{k}/{name}" for k, name in enumerate(ids)],
+        original_ids=[image.id for image in records],
+        files=files,
+        pictures=pictures,
+        sizes=np.where((sizes > 0) & (sizes <= MAX_SIDE), sizes, 0).round().astype(np.int32),
+        rows=parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True))),
+        names=[name or str(own_id) for own_id, name in categories.items()],
+        category_ids=list(categories),
+        report=report,
+    )
+    return table.with_images(~np.isin(range(len(files)), list(problems))) if problems else table
+
+
+def _key(own_id: Id) -> Id:
+    """An id may be a string in one list and a number in another."""
+    is_number = isinstance(own_id, str) and own_id.isdecimal() and len(own_id) < 100
+    return int(own_id) if is_number else own_id
+
+
+def _file_name(image: Image) -> str:
+    return image.file_name or "/".join((image.coco_url or str(image.id)).split("/")[-2:])
+
+
+def _categories(documents: list[Document]) -> dict[Id, str]:
+    """The name of each category, in the order of the ids."""
+    names: dict[Id, str] = {}
+    for own_id, given in chain.from_iterable(map(_listed, documents)):
+        if own_id is None:
+            raise AnnotationError(f"the category {given!r} has no id")
+        name = "" if given is None else trimmed(str(given))
+        if (first := names.setdefault(_key(own_id), name)) != name:
+            raise AnnotationError(f"the category {own_id!r} is both {first!r} and {name!r}")
+    return dict(sorted(names.items(), key=lambda item: (isinstance(item[0], str), item[0])))
+
+
+def _listed(document: Document) -> Iterator[tuple[Id | None, Id | None]]:
+    """Ids and names, from a list or from a mapping in either direction."""
+    if not document.categories:
+        used = {_key(annotation.category_id) for annotation in document.annotations or ()}
+        yield from zip(used, repeat(None))
+    elif isinstance(document.categories, list):
+        yield from ((category.id, category.name) for category in document.categories)
+    else:
+        for key, value in document.categories.items():
+            if isinstance(value, Category):
+                yield key if value.id is None else value.id, value.name or key
+            else:
+                yield (value, key) if isinstance(value, int) else (key, value)
+
+
+class _Reader:
+    """The columns of one file, and what is wrong with each of its bad images."""
+
+    def __init__(self, document: Document, category_ids: list[Id]) -> None:
+        self._annotations = document.annotations or []
+        self._classes = {own_id: index for index, own_id in enumerate(category_ids)}
+        self._places: dict[Id, int] = {}
+        self.images: list[Image] = []
+        self.problems: dict[int, str] = {}
+        for image in document.images:
+            place = self._places.setdefault(_key(image.id), len(self.images))
+            if place == len(self.images):
+                self.images.append(image)
+            elif image != self.images[place]:
+                self.problems[place] = f"its id {image.id!r} is also that of {_file_name(image)!r}"
+
+    def rows(self, file: str, report: Report) -> Rows:
+        """The annotations by image, and within an image in the order of the file."""
+        images = self._looked_up("image_id", self._places)
+        classes = self._looked_up("category_id", self._classes)
+        for row in np.flatnonzero(images < 0).tolist():
+            detail = f"its image_id {self._annotations[row].image_id!r} is not among the images"
+            report.bad_files.append(Finding(file, row + 1, detail))
+        for row in np.flatnonzero(classes < 0).tolist():
+            own_id = self._annotations[row].category_id
+            self._blame(images[row], row, f"its category_id {own_id!r} is not among the categories")
+
+        rows = Rows.of(
+            images,
+            np.arange(1, len(images) + 1),
+            classes,
+            self._corners(file, images),
+            crowd=np.fromiter(self._column("iscrowd"), bool, len(images)),
+            areas=np.array(list(self._column("area")), float),
+        )
+        # Keys without ties allow the vectorised sort, which is not stable.
+        order = np.sort(images * len(images) + rows.numbers - 1) % max(len(images), 1)
+        return rows.take(order[(images < 0).sum() :])
+
+    def _column(self, field: str) -> Iterator[Any]:
+        return map(attrgetter(field), self._annotations)
+
+    def _looked_up(self, field: str, places: dict[Id, int]) -> NDArray[np.intp]:
+        found = np.fromiter(map(places.get, self._column(field), repeat(-1)), np.intp)
+        for row in np.flatnonzero(found < 0).tolist():
+            found[row] = places.get(_key(getattr(self._annotations[row], field)), -1)
+        return found
+
+    def _blame(self, image: int, row: int, problem: str) -> None:
+        if image >= 0:
+            self.problems.setdefault(int(image), f"annotation {row + 1}: {problem}")
+
+    def _corners(self, file: str, images: NDArray[np.intp]) -> NDArray[np.float64]:
+        """NaN where an annotation has no box."""
+        boxes = list(self._column("bbox"))
+        if boxes and not any(boxes):
+            raise AnnotationError(f"no annotation in {file!r} has a bbox")
+        odd = (k for k, box in enumerate(boxes) if type(box) is not tuple or len(box) != 4)
+        is_tidy = set(map(type, boxes)) == {tuple} and set(map(len, boxes)) == {4}
+        for row in () if is_tidy else odd:
+            if (box := _four_numbers(boxes[row])) is None:
+                problem = f"its bbox {reprlib.repr(boxes[row])} is not x, y, width and height"
+                self._blame(images[row], row, problem)
+            boxes[row] = box or _NO_BOX
+        corners = np.fromiter(chain.from_iterable(boxes), float, 4 * len(boxes)).reshape(-1, 4)
+        with np.errstate(all="ignore"):
+            corners[:, 2:] += corners[:, :2]
+        for row in np.flatnonzero(np.fromiter(self._column("attributes"), bool)).tolist():
+            if turn := _rotation(self._annotations[row]):
+                corners[row] = upright_hull(corners[row].tolist(), turn)
+        return corners
+
+
+def _four_numbers(box: Any) -> tuple[Any, ...] | None:
+    """The values of a box that is absent or an object, or None if it makes no sense."""
+    if not box:
+        return _NO_BOX
+    named = (keys for keys in _BOX_KEYS if isinstance(box, dict) and box.keys() == set(keys))
+    return next((tuple(box[key] for key in keys) for keys in named), None)
+
+
+def _rotation(annotation: Annotation) -> float:
+    return degrees(getattr(annotation.attributes, "rotation", None))
