@@ -38,6 +38,7 @@ HEADLINES = [
 ]
 PACKAGES = (
     "numpy numba torch torchvision tensorflow-cpu jax nvidia-dali-cuda120 powerboxes cython_bbox"
+    " hotcoco pycocotools"
 )
 
 

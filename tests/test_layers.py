@@ -19,7 +19,7 @@ ORDER = [
     ["voc", "coco", "yolo"],
     ["_load"],
     [""],  # The public names.
-    ["tf", "cli"],
+    ["tf", "torch", "cli"],
 ]
 LAYERS = {folder: layer for layer, folders in enumerate(ORDER) for folder in folders}
 MODULES = {

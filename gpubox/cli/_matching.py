@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .. import Assigner, anchors, normalize_bboxes
 from .._assign import FORCES
-from .._dispatch.faults import PIXELS_FROM
+from .._core.units import PIXELS_FROM
 from ..data import Dataset
 from ..data._messages import progress_bar
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._boxes import box_iou, crop_boxes, letterbox_window
+from .. import box_iou, crop_boxes, letterbox_window
 from ..data import AnnotationError, Dataset
 from ..data._messages import HintedError
 from ..data._sizes import contradiction
