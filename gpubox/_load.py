@@ -78,6 +78,8 @@ def format_of(tree: Tree, stated: str | None) -> str:
     found = {name: file for name in possible if (file := _module(name, "_layout").recognise(tree))}
     if len(found) == 1:
         return next(iter(found))
+    if not found and "voc" in possible:
+        return "voc"  # whose reader says what is wrong with each file
     if found:
         both = " or ".join(f"{name.upper()} ({file!r})" for name, file in found.items())
         raise AnnotationError(

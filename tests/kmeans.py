@@ -6,7 +6,7 @@ import gpubox
 
 
 def kmeans(points, count, rng):
-    """Lloyd's algorithm from a k-means++ start, until it settles. Gives the error and the centres."""
+    """Lloyd's algorithm from a k-means++ start to convergence: the error, and the centres."""
 
     def distances(centres):
         return sum((points[:, axis] - centres[:, axis, None]) ** 2 for axis in (0, 1))

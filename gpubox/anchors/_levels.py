@@ -37,7 +37,7 @@ def levels_of(anchors: Floats) -> list[Level]:
         columns = _leading(_same(own[:, 1:], own[0, 1:]))
         cells = np.array([columns, count // columns])
         step = np.where(cells > 1, (own[-1] - own[0]) / np.maximum(cells - 1, 1), 1)
-        lattice = own[0] + np.indices(cells[::-1]).reshape(2, -1).T[:, ::-1] * step
+        lattice = own[0] + np.indices((count // columns, columns)).reshape(2, -1).T[:, ::-1] * step
         if len(levels) > 9 or per_cell > 32 or count % columns or not _same(own, lattice).all():
             return []
         levels.append(Level(tuple(cells), tuple(own[0]), tuple(step), per_cell))

@@ -38,7 +38,7 @@ def _draw_sizes(axes: "Axes", fit: Coverage, matcher: Matcher, anchors_name: str
     scale = np.array(matcher.input_shape or (100, 100))[::-1]
     unit = "input pixels" if matcher.input_shape else "% of the input's"
     boxes = sides(fit.boxes) * scale
-    axes.scatter(*boxes[shown].T, c=colours, s=area, alpha=alpha, linewidths=0)
+    axes.scatter(boxes[shown, 0], boxes[shown, 1], c=colours, s=area, alpha=alpha, linewidths=0)
     shapes = np.unique(sides(matcher.anchors).round(4), axis=0) * scale
     axes.plot(*shapes.T, "k+", markersize=7, label=f"anchors ({anchors_name})")
 

@@ -133,7 +133,7 @@ class Matcher:
         if args.letterbox and not self.input_shape:
             raise ValueError("--letterbox needs the network's input size: add --image-shape H,W")
         self.letterbox = self.input_shape if args.letterbox else None
-        self.settings = {
+        self.settings: dict[str, Any] = {
             "threshold": args.threshold,
             "inclusive": args.inclusive,
             "ignore_from": args.ignore_from,
@@ -145,7 +145,7 @@ class Matcher:
 
     @cached_property
     def _unforced(self) -> Assigner:
-        return Assigner(self.anchors, **self.settings | {"force": None})
+        return Assigner(self.anchors, **dict(self.settings, force=None))
 
     @property
     def framing(self) -> str:

@@ -51,10 +51,13 @@ def load(args: argparse.Namespace, *, for_training: bool = False) -> Dataset:
     classes = args.classes or None
     as_voc = for_training and kind == "voc" and classes is None
     if as_voc:
-        from ..voc._load import VOC_LABELS, require_voc_classes
+        from ..voc import VOC_LABELS
+        from ..voc._load import require_voc_classes
 
     on_error = args.on_error if for_training else "skip"
-    policy = Policy(VOC_LABELS if as_voc else classes, args.difficult, on_error)
+    policy = Policy(
+        VOC_LABELS if as_voc else classes, args.difficult, on_error, may_skip_all=not for_training
+    )
     options = {"split": args.split, "images": args.images, "encoding": args.encoding}
     table = read(tree, kind, args.origin, policy.classes is None, progress=True, **options)
     if as_voc:

@@ -42,7 +42,8 @@ def read(
     )
     records: list[Image] = []
     pictures: list[Picture] = []
-    parts, problems = [], {}
+    parts = []
+    problems: dict[int, str] = {}
     for file, document in zip(sources, documents, strict=True):
         reader = _Reader(document, list(categories))
         rows = reader.rows(file, report)
@@ -69,7 +70,25 @@ def read(
         category_ids=list(categories),
         report=report,
     )
+    _refuse_corners(table)
     return table.with_images(~np.isin(range(len(files)), list(problems))) if problems else table
+
+
+def _refuse_corners(table: Table) -> None:
+    """Corners in place of a width and height would pass for large boxes that need clipping."""
+    x, y, far_x, far_y = table.rows.corners.T
+    assert table.sizes is not None
+    with np.errstate(all="ignore"):
+        if not ((far_x >= 2 * x) & (far_y >= 2 * y)).all():
+            return
+        width, height = table.sizes[table.rows.images].T + 1.0
+        would_fit = ((far_x - x <= width) & (far_y - y <= height)).all()
+    beyond = int(((far_x > width) | (far_y > height)).sum())
+    if would_fit and beyond > max(2, len(x) / 5):
+        raise AnnotationError(
+            f"the boxes in {table.sources[0]!r} look like corners, but COCO has x, y, width and "
+            f"height: read that way, {beyond:,} of {len(x):,} pass the border"
+        )
 
 
 def _key(own_id: Id) -> Id:

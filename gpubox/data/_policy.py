@@ -31,12 +31,15 @@ class Labelling(NamedTuple):
 class Policy:
     """The options that all formats share, checked before a file is read."""
 
-    def __init__(self, classes: Classes | None, difficult: str, on_error: str) -> None:
+    def __init__(
+        self, classes: Classes | None, difficult: str, on_error: str, may_skip_all: bool = False
+    ) -> None:
         one_of(difficult, DIFFICULT_MODES, "difficult")
         one_of(on_error, ERROR_MODES, "on_error")
         self.classes = None if classes is None else ClassMap(classes)
         self.difficult = difficult
         self.on_error = on_error
+        self._may_skip_all = may_skip_all
 
     def usable(self, table: Table) -> Table:
         """The table without its bad files, if they may be left out."""
@@ -70,7 +73,8 @@ class Policy:
         if table.nameless and not labels.any():  # The user's list names the numbers.
             labels[: len(numbers)] = numbers[: len(labels)]
             return Labelling(labels, class_names, [number - 1 for number in numbers])
-        if len(table.rows.classes) and not labels[table.rows.classes].any():
+        skips_all = len(table.rows.classes) and not labels[table.rows.classes].any()
+        if skips_all and not self._may_skip_all:
             raise classes_error(table, "none is among those given")
         if listed is None:
             return Labelling(labels, class_names, numbers)

@@ -14,6 +14,7 @@ AnyPath = str | os.PathLike[str]
 ANNOTATION_FOLDERS = ("Annotations", "annotations", "labels", "Labels")
 PICTURE_FOLDERS = ("JPEGImages", "images", "Images")
 
+_MEANINGFUL = (*ANNOTATION_FOLDERS, *PICTURE_FOLDERS, "train", "val", "valid", "test")
 _MAX_NESTING = 5  # of folders below `Annotations`, as in ILSVRC
 
 
@@ -44,9 +45,11 @@ class Tree:
         waiting, seen = [""], set()
         for folder in waiting:
             try:
-                status = (self.top / folder).stat()
-                if (status.st_dev, status.st_ino) not in seen:  # Links may lead in a circle.
-                    seen.add((status.st_dev, status.st_ino))
+                status, name = (self.top / folder).stat(), Path(folder).name
+                # Links may lead in a circle, so a folder is listed once, or once for each role.
+                place = status.st_dev, status.st_ino
+                if (key := (place, name if name in _MEANINGFUL else "")) not in seen:
+                    seen |= {key, (place, "")}
                     waiting += self._list(folder)
             except OSError as error:
                 if not folder:

@@ -66,7 +66,7 @@ def _split(
     tree: Tree, paths: dict[str, list[str]], split: str, encoding: str | None
 ) -> tuple[list[str], list[Finding]]:
     """A split is listed in `ImageSets`, or else is a folder, or else is listed elsewhere."""
-    homes = defaultdict(list)
+    homes: dict[str, list[str]] = defaultdict(list)
     for folder, files in paths.items():
         homes[home_of(folder)] += files
     lists = {home: _split_lists(tree.top / home) for home in homes}

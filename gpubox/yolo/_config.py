@@ -1,5 +1,6 @@
 """What a YOLO dataset says about itself: in a YAML file, a Darknet `.data` file, or a name list."""
 
+import re
 import reprlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,8 @@ from ..data._tree import ANNOTATION_FOLDERS, PICTURE_FOLDERS, Tree
 MAX_YAML_BYTES = 2**20
 YAML_SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "labels.txt", "classes.names", "_darknet.labels")
+
+_LIST_SUFFIXES = (".names", *NAME_LISTS)
 
 
 @dataclass
@@ -30,22 +33,29 @@ def find_config(tree: Tree, encoding: str | None) -> Config:
     """The configuration in the tree's top folder, or else just above it, or else below it."""
     if tree.file and tree.file.lower().endswith((*YAML_SUFFIXES, ".data")):
         return _read(tree.path, encoding) or Config(tree.path)
-    levels = [[place / name for name in _listing(tree, place)] for place in _upwards(tree.top)]
-    suffixes = (*YAML_SUFFIXES, ".names", *NAME_LISTS)
-    below = [tree.top / file for file in tree.files(*suffixes) if "/" in file]
-    if config := _best_of(levels, below, encoding):
-        if config.file and (tree.file or config.file.parent != tree.top):
-            config.splits = {}  # The user has chosen a part already.
-        return config
+    near = [[place / name for name in _listing(tree, place)] for place in _upwards(tree.top)]
+    below = [
+        [tree.top / file for file in tree.files(*suffixes) if 0 < file.count("/") <= depth]
+        for suffixes, depth in ((YAML_SUFFIXES, 1), (_LIST_SUFFIXES, 2))
+    ]
+    # A YAML file goes before a list of names, which labelling tools overwrite.
+    groups = [
+        [path for path in paths if path.name.lower().endswith(suffixes)]
+        for suffixes in (YAML_SUFFIXES, _LIST_SUFFIXES)
+        for paths in near
+    ]
+    for paths in [*groups, *below]:
+        if config := _agreed(paths, encoding):
+            if tree.file or paths[0].parent != tree.top:
+                config.splits = {}  # The user has chosen a part already.
+            return config
     return Config()
 
 
 def _listing(tree: Tree, place: Path) -> list[str]:
-    if place == tree.top and not tree.file:
-        names = tree.folders[""]
-    else:
-        names = [path.name for path in place.glob("[!.]*")]
-    suffixes = (*YAML_SUFFIXES, ".names", *NAME_LISTS)
+    is_listed = place == tree.top and not tree.file
+    names = tree.folders[""] if is_listed else [path.name for path in place.glob("[!.]*")]
+    suffixes = (*YAML_SUFFIXES, *_LIST_SUFFIXES)
     return sorted(name for name in names if name.lower().endswith(suffixes))
 
 
@@ -61,20 +71,23 @@ def _upwards(folder: Path) -> list[Path]:
     return places
 
 
-def _best_of(levels: list[list[Path]], below: list[Path], encoding: str | None) -> Config | None:
-    """The nearest file with names. A YAML file wins, as labelling tools overwrite the lists."""
-    for is_yaml in (True, False):
-        for paths in [*levels, below]:
-            chosen = [p for p in paths if (p.suffix.lower() in YAML_SUFFIXES) == is_yaml]
-            configs = [config for path in chosen if (config := _read(path, encoding))]
-            for other in configs[1:]:
-                if (other.names, other.splits) != (configs[0].names, configs[0].splits):
-                    files = f"{str(configs[0].file)!r} and {str(other.file)!r}"
-                    cure = "give the path of one" if is_yaml else "remove the wrong one"
-                    raise AnnotationError(f"{files} describe the dataset differently; {cure}")
-            if configs:
-                return configs[0]
-    return None
+def _agreed(paths: list[Path], encoding: str | None) -> Config | None:
+    """What the files say, which must be the same."""
+    configs = [config for path in filter(_may_describe, paths) if (config := _read(path, encoding))]
+    for other in configs[1:]:
+        if (other.names, other.splits) != (configs[0].names, configs[0].splits):
+            files = f"{str(configs[0].file)!r} and {str(other.file)!r}"
+            cure = "give the path of one" if other.splits else "remove the wrong one"
+            raise AnnotationError(f"{files} describe the dataset differently; {cure}")
+    return configs[0] if configs else None
+
+
+def _may_describe(path: Path) -> bool:
+    """Another program's YAML file is not parsed, so its faults do not stop the dataset."""
+    if path.suffix.lower() not in YAML_SUFFIXES:
+        return True
+    with path.open("rb") as file:
+        return bool(re.search(rb"\b(names|nc)\b", file.read(MAX_YAML_BYTES).replace(b"\0", b"")))
 
 
 def _read(path: Path, encoding: str | None) -> Config | None:

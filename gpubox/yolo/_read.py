@@ -31,7 +31,8 @@ def read(
         for first, contents in _chunks(layout, progress, errors)
     ]
     shapes = Shapes(*map(np.concatenate, zip(*parts, strict=True)))
-    corners, problems = interpret(shapes, layout.config.keypoint_values)
+    with np.errstate(all="ignore"):
+        corners, problems = interpret(shapes, layout.config.keypoint_values)
     for row, problem in problems:
         error = AnnotationError(f"line {shapes.numbers[row]}: {problem}")
         errors.setdefault(int(shapes.files[row]), error)
@@ -112,7 +113,8 @@ def _parsed(
             except AnnotationError as error:
                 contents[index], errors[first + index] = b"", error
         lines = parse(contents)
-    return shapes_of(lines._replace(files=lines.files + first))
+    with np.errstate(all="ignore"):  # An infinite value is refused later, with its line.
+        return shapes_of(lines._replace(files=lines.files + first))
 
 
 def _repeats(rows: Rows) -> NDArray[np.bool_]:

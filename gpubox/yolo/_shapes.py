@@ -64,7 +64,8 @@ def _hulls(lines: Lines, polygons: NDArray[np.intp]) -> NDArray[np.float64]:
 
 
 def _within(points: NDArray[np.float64], boxes: NDArray[np.float64]) -> NDArray[np.bool_]:
-    return (np.abs(points - boxes[..., :2]) <= boxes[..., 2:] * 0.6).all(axis=-1)
+    inside = np.abs(points - boxes[..., :2]) <= boxes[..., 2:] * 0.6
+    return inside[..., 0] & inside[..., 1]
 
 
 def interpret(
@@ -85,9 +86,8 @@ def interpret(
     is_polygon = longer & ~is_box & (counts % 2 == 0) & (keypoint_values == 0)
 
     written = shapes.first_four
-    with np.errstate(all="ignore"):
-        x, y, width, height = written.T
-        corners = np.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 1)
+    x, y, width, height = written.T
+    corners = np.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 1)
     if is_polygon.any():
         corners[is_polygon] = shapes.hulls[is_polygon]
         written = np.where(is_polygon[:, None], shapes.hulls, written)

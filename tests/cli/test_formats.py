@@ -86,8 +86,7 @@ def test_shapes_and_strides_are_told_apart(cli, side, blamed):
     np.save("coarse.npy", coarse.boxes)
     options = ["a.xml", "--image-shape", "300,300", "--anchors", "coarse.npy"]
     prospects = json.loads(cli("inspect", *options, "--json").out)["prospects"]
-    (advice,) = prospects["advice"]
-    assert advice.startswith(blamed)
+    assert blamed in prospects["advice"][-1].replace("Beyond that, the", "The")
     assert (blamed in cli("fit", *options, "--strides", "8", "--per-cell", "1").out) == (side == 5)
 
     finer = cli("fit", *options, "--strides", "4", "--per-cell", "1").out

@@ -82,3 +82,7 @@ def test_most_real_faces_are_too_small_for_ssd300(cli, real_data):
     facts = json.loads(cli("inspect", real_data / "widerface", "--json").out)
     assert facts["all"]["over_threshold"] < facts["all"]["boxes"] / 4
     assert "too small" in facts["verdict"]
+
+
+def test_classes_that_the_files_lack_are_reported_not_refused(cli, sample):
+    assert "14 objects skipped" in cli("inspect", sample, "--classes", "unicorn").out

@@ -123,6 +123,7 @@ REFUSED = {
         categories=[{"id": 3, "name": "cat"}, {"id": 3, "name": "cow"}]
     ),
     "image_id 6 is not among the images": document(annotation(), annotation(6)),
+    "look like corners": document(*[annotation(bbox=(60, 20, 90, 40))] * 3),
     "has a bbox": document(annotation(bbox=None)),
     "no images": document(images=[]),
     r"'__background__' is no object.*classes=\['dog'\]": document(

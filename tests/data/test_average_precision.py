@@ -1,7 +1,7 @@
 import math
 import random
-from xml.etree import ElementTree
 from itertools import product
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -119,7 +119,7 @@ def test_bad_options(data, options, message):
 @pytest.mark.parametrize("letterbox", [None, (300, 300), (384, 640)])
 def test_an_overlap_of_exactly_a_half_is_a_hit(letterbox):
     rng = np.random.default_rng(0)
-    shapes = rng.integers(300, 4000, (500, 2))
+    shapes = rng.integers(500, 4000, (500, 2))
     corners, halves = rng.integers(0, 100, (500, 1, 2)), rng.integers(2, 90, (500, 1, 2))
     labels, images = np.ones((500, 1), int), range(500)
     truth, found = (

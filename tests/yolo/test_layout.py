@@ -30,7 +30,7 @@ def make(root, pattern, **texts):
         ("{}/{}", {"data_yaml": NAMES + "path: /gone/x\ntrain: images/train\nval: images/val"}),
         ("{}/{}", {"d_yml": NAMES + "train: C:\\x\\images\\train\nval: /gone/images/val/"}),
         ("{1}/{0}", {"data_yaml": NAMES + "train: ../train/images\nval: ../val/images"}),
-        ("{1}/{0}", {"data_yaml": "names: {1: dog, 0: cat}", "hyp_yaml": "lr: 0.1"}),
+        ("{1}/{0}", {"data_yaml": "names: {1: dog, 0: cat}", "hyp_yaml": "lr: [0.1"}),
         ("{}/{}", {"classes_txt": "\ufeffcat\r\ndog\r\n\r\n", "README_txt": "1 2 3"}),
         ("{1}", {"obj_names": "cat\ndog", "notes2_txt": "to do"}),
         (
@@ -125,7 +125,7 @@ def test_classes_name_numbers_or_choose_among_names(tmp_path):
         ({"a_yaml": "names: {cat: 0}"}, "`names` in"),
         ({"a_yaml": "a: &a [x, x]\nb: &b [*a, *a]\nnames: [*b, *b]"}, "`names` in"),
         ({"a_yaml": "names:\n" + "- " * 5000 + "x"}, "nested deeper"),
-        ({"a_yaml": "#" * 2**20 + "\n"}, "limit of 1 MiB"),
+        ({"a_yaml": NAMES + "#" * 2**20}, "limit of 1 MiB"),
         ({"a_yaml": "names: [苹果]".encode("gbk")}, "encoding="),
         ({"a_yaml": "names: [__background__, dog]"}, "is no object"),
         ({"a_yaml": NAMES + "kpt_shape: 17"}, "kpt_shape"),
@@ -141,3 +141,10 @@ def test_a_split_that_could_be_two_folders(tmp_path):
     root = make(tmp_path / "set", "{1}/{0}", data_yaml=NAMES + "train: ../train/images")
     with pytest.raises(AnnotationError, match=r"could be .* or "):
         yolo.load(root)
+
+
+def test_a_split_that_links_to_another(tmp_path):
+    make(tmp_path, "{}/{}", data_yaml=NAMES + "train: images/train\ntest: images/test")
+    for kind in ("images", "labels"):
+        (tmp_path / kind / "test").symlink_to("train")
+    assert yolo.load(tmp_path, split="test").ids == yolo.load(tmp_path, split="train").ids
