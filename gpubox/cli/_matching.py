@@ -145,7 +145,8 @@ class Matcher:
 
     @cached_property
     def _unforced(self) -> Assigner:
-        return Assigner(self.anchors, **dict(self.settings, force=None))
+        settings: dict[str, Any] = {**self.settings, "force": None}
+        return Assigner(self.anchors, **settings)
 
     @property
     def framing(self) -> str:
