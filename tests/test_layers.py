@@ -15,7 +15,9 @@ ORDER = [
     ["_boxes", "_losses"],
     ["_detect"],
     ["_assign"],
-    ["voc"],
+    ["data"],
+    ["voc", "coco", "yolo"],
+    ["_load"],
     [""],  # The public names.
     ["tf", "torch", "cli"],
 ]

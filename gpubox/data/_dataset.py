@@ -1,0 +1,244 @@
+"""A loaded dataset and its padded batches."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._arrays import aligned_empty, to_numpy
+from .._boxes import crop_boxes, letterbox_window
+from .._core.results import Detections
+from ._arrays import table_of
+from ._classes import Classes, ClassMap, distinct
+from ._detections import in_pixels
+from ._messages import AnnotationError, HintedError, counted
+from ._pictures import could_be_among
+from ._policy import Policy, warn_of_losses
+from ._repair import in_any_corner, repair
+from ._report import Finding
+from ._sizes import wrong_sizes
+from ._table import Table, numbered_within
+
+Indices = Iterable[int]
+Shape = Sequence[int]
+
+
+class Objects(NamedTuple):
+    """Objects as their files have them, neither clipped nor dropped: what scores are taken on."""
+
+    images: NDArray[np.intp]
+    """Which of the images asked for each object is in, ascending."""
+    boxes: NDArray[np.float64]
+    """`(N, 4)` corners in pixels, counted from 0."""
+    labels: NDArray[np.int32]
+    difficult: NDArray[np.bool_]
+    crowd: NDArray[np.bool_]
+    areas: NDArray[np.float64]
+    """As COCO states them, or else those of the boxes."""
+
+
+class _Selection:
+    """Some rows of the table, by image."""
+
+    def __init__(self, table: Table, chosen: NDArray[np.bool_]) -> None:
+        self.rows = np.flatnonzero(chosen)
+        self._counts = np.bincount(table.rows.images[self.rows], minlength=len(table.ids))
+        self._starts = np.cumsum(self._counts) - self._counts
+
+    def padded(self, images: NDArray[np.intp]) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+        """Which places of a `(B, G)` batch are real, and the row at each."""
+        counts = self._counts[images]
+        columns = np.arange(counts.max(initial=0))
+        real = columns < counts[:, None]
+        return real, self.rows[(self._starts[images, None] + columns)[real]]
+
+    def flat(self, images: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The rows of `images` end to end, after the place of each row's image among them."""
+        places, numbers = numbered_within(self._counts[images])
+        return places, self.rows[self._starts[images[places]] + numbers - 1]
+
+
+class Dataset:
+    """Annotations that are ready to train on, as `load` returns them.
+
+    It holds flat arrays and no open file, so it pickles cheaply for loader workers.
+
+    Attributes:
+        ids: Each image's name, without a suffix. Where two are alike, all have their folders.
+        original_ids: Each image's id in a COCO file; for other formats, `ids`.
+        class_names: The name of label `k` is `class_names[k - 1]`.
+        category_ids: Likewise, COCO's category id or YOLO's class number; for VOC, the label.
+        report: What was repaired or left out.
+    """
+
+    def __init__(self, table: Table, policy: Policy) -> None:
+        self._table = table = policy.usable(table)
+        by_name, self.class_names, self.category_ids = policy.labelling(table)
+        self.ids, self.original_ids, self.report = table.ids, table.original_ids, table.report
+        self._labels = by_name[table.rows.classes]
+        self._boxes, trained, ignored = repair(table, self._labels, policy.difficult)
+        self._trained, self._ignored = _Selection(table, trained), _Selection(table, ignored)
+
+        skipped = set(table.rows.classes[self._labels == 0].tolist())
+        warn_of_losses(self.report, distinct(table.names[k] for k in skipped), stacklevel=3)
+
+    @classmethod
+    def from_arrays(
+        cls, boxes: Any, labels: Any, image_shapes: Any, class_names: Classes
+    ) -> "Dataset":
+        """A dataset from anywhere else, repaired and reported on like one from files.
+
+        >>> gpubox.Dataset.from_arrays([[[10, 20, 50, 40]], []], [[2], []], (50, 100), ["a", "b"])
+        <Dataset of 2 images, 1 box, 2 classes>
+
+        Args:
+            boxes: Corners in pixels: a list of `(G, 4)`, or `(N, G, 4)` padded with zeros.
+            labels: Likewise, from 1.
+            image_shapes: `(height, width)`, for all images or for each.
+            class_names: The name of label `k` at index `k - 1`.
+        """
+        names = ClassMap(class_names).names()
+        policy = Policy({name: k for k, name in enumerate(names, 1) if name}, "keep", "raise")
+        return cls(table_of(boxes, labels, image_shapes, names), policy)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {self.summary()}>"
+
+    def summary(self) -> str:
+        """The counts of images, boxes and classes, in words."""
+        regions = len(self._ignored.rows)
+        return (
+            f"{counted(len(self), 'image')}, {counted(self.box_count, 'box')}, "
+            + (f"{counted(regions, 'ignore region')}, " if regions else "")
+            + counted(len(self.class_names), "class")
+        )
+
+    @property
+    def box_count(self) -> int:
+        """How many boxes there are to train on."""
+        return len(self._trained.rows)
+
+    def batch(
+        self, indices: Indices, *, letterbox: Shape | None = None
+    ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        """Boxes `(B, G, 4)` in 0..1 and labels `(B, G)` of the images at `indices`.
+
+        G is the most boxes in any of these images, and the other rows are zeros. With `letterbox`,
+        a network's input `(height, width)`, the boxes are those of the images letterboxed into it.
+        """
+        real, rows = self._trained.padded(self.positions(indices))
+        return _padded(self._framed(rows, letterbox), real), _padded(self._labels[rows], real)
+
+    def ignore_regions(
+        self, indices: Indices, *, letterbox: Shape | None = None
+    ) -> NDArray[np.float32]:
+        """Crowds, and difficult boxes if `difficult="ignore"`, as zero-padded `(B, R, 4)`."""
+        real, rows = self._ignored.padded(self.positions(indices))
+        return _padded(self._framed(rows, letterbox), real)
+
+    def all_boxes(self, *, letterbox: Shape | None = None) -> NDArray[np.float32]:
+        """Every box that `batch` gives, as `(box_count, 4)`."""
+        return self._framed(self._trained.rows, letterbox)
+
+    def _framed(self, rows: NDArray[np.intp], letterbox: Shape | None) -> NDArray[np.float32]:
+        boxes = self._boxes.take(rows, axis=0)
+        if letterbox is None or not len(rows):
+            return boxes
+        images, own = np.unique(self._table.rows.images[rows], return_inverse=True)
+        windows = letterbox_window(self.shapes_of(images), letterbox)[own]
+        return crop_boxes(boxes[:, None], windows, min_visible=0)[:, 0].astype(np.float32)
+
+    def to_pixels(
+        self, detections: Detections, indices: Indices, *, letterbox: Shape | None = None
+    ) -> Detections:
+        """A batch of detections in 0..1, as NumPy arrays in the pixels of the images at `indices`.
+
+        With `letterbox`, the network's input `(height, width)`, the padding is undone, and what
+        reaches into it is cut off.
+        """
+        shapes = self.shapes_of(indices)
+        found = in_pixels([detections], shapes, len(self.class_names), letterbox)
+        _, scores, labels, counts = map(to_numpy, detections)
+        real = np.arange(scores.shape[-1]) < counts[..., None]
+        return Detections(_padded(found.boxes.astype(np.float32), real), scores, labels, counts)
+
+    def objects(self, indices: Indices) -> Objects:
+        """The ground truth of the images at `indices`, in pixels, in every `difficult` mode."""
+        images, table = self.positions(indices), self._table
+        finite = ~in_any_corner(~np.isfinite(table.rows.corners))
+        places, chosen = _Selection(table, finite & (self._labels > 0)).flat(images)
+        rows = table.rows.take(chosen)
+        boxes = rows.corners - table.origin
+        if table.sizes is None:
+            boxes *= np.tile(self.shapes_of(images)[:, ::-1], 2)[places]
+        box_areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+        areas = np.where(np.isnan(rows.areas), box_areas, rows.areas)
+        return Objects(places, boxes, self._labels[chosen], rows.difficult, rows.crowd, areas)
+
+    @property
+    def image_shapes(self) -> NDArray[np.int32]:
+        """`(height, width)` of each image. For YOLO, the first use reads every image's header."""
+        self.shapes_of(np.flatnonzero(self._shapes[:, 0] == 0))
+        return self._shapes
+
+    def shapes_of(self, indices: Indices) -> NDArray[np.int32]:
+        """`image_shapes[indices]`, which for YOLO needs only these images."""
+        images = self.positions(indices)
+        for image in np.unique(images[self._shapes[images, 0] == 0]).tolist():
+            try:
+                self._shapes[image, ::-1] = self._table.pictures[image].size()
+            except HintedError as error:
+                need = f"this needs the size of {self.ids[image]!r}, which YOLO labels do not hold"
+                raise AnnotationError(f"{need}, and {error.problem}", *error.hints) from None
+        return self._shapes[images]
+
+    @cached_property
+    def _shapes(self) -> NDArray[np.int32]:
+        sizes = self._table.sizes
+        return np.zeros((len(self), 2), np.int32) if sizes is None else sizes[:, ::-1].copy()
+
+    def image_path(self, index: int) -> Path:
+        """The image file at `index`."""
+        return self._table.pictures[self.positions([index])[0]].find()
+
+    def check_image_sizes(self, *, progress: bool = False) -> list[Finding]:
+        """The images whose file has another size than stated. They go into the report as well."""
+        self.report.wrong_size = wrong_sizes(self._table, progress)
+        return self.report.wrong_size
+
+    def annotation_files(self) -> list[str]:
+        """The paths of the files that were read."""
+        return [f"{self._table.folder}/{file}" for file in self._table.sources]
+
+    def would_show(self, path: Path) -> bool:
+        """Whether a picture saved as `path` could be taken for an image of the dataset."""
+        return could_be_among(path, self._table.pictures, self._table.pictures_are_images)
+
+    def positions(self, indices: Any) -> NDArray[np.intp]:
+        """`indices` checked, and counted from the front."""
+        if not isinstance(indices, Iterable):
+            raise TypeError(f"indices must be a sequence, such as [0]; got {indices!r}")
+        given = to_numpy(indices) if hasattr(indices, "shape") else np.array(list(indices))
+        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+            raise TypeError(
+                f"indices must be a flat sequence of integers, got {given.dtype} {given.shape}"
+            )
+        outside = (given < -len(self)) | (given >= len(self))
+        if outside.any():
+            raise IndexError(
+                f"index {given[outside][0]} is out of range for {counted(len(self), 'image')}"
+            )
+        return given.astype(np.intp) % len(self)
+
+
+def _padded(values: NDArray[Any], real: NDArray[np.bool_]) -> NDArray[Any]:
+    padded = aligned_empty((*real.shape, *values.shape[1:]), values.dtype)
+    padded.fill(0)
+    padded[real] = values
+    return padded
