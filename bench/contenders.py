@@ -10,6 +10,7 @@ OURS = {
     "gpubox via TensorFlow": peers.to_tensorflow,
 }
 FLOOR = "floor"
+DENSE = "dense"  # A peer written here and compiled, which is reported apart from the real ones.
 
 
 def floor(results):

@@ -8,10 +8,12 @@ from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
 
-from .contenders import FLOOR, OURS
+from .contenders import DENSE, FLOOR, OURS
 
 SECTIONS = {
     "bench_assign": "Assignment",
+    "bench_points": "Assignment to points",
+    "bench_matching": "Hungarian matching and proposals",
     "bench_mining": "Mining",
     "bench_iou": "IoU matrix",
     "bench_detect": "Suppression and detection",
@@ -36,16 +38,18 @@ HEADLINES = [
     "detect, 8 x 8732 x 91, near-uniform scores",
 ]
 PACKAGES = (
-    "numpy numba torch torchvision tensorflow-cpu jax nvidia-dali-cuda120 powerboxes cython_bbox"
+    "numpy numba torch torchvision tensorflow-cpu jax nvidia-dali-cuda120 powerboxes cython_bbox "
+    "ultralytics pixeltable-yolox mmdet transformers rfdetr"
 )
 
 
 class Row:
     def __init__(self):
-        self.section, self.seconds, self.peak_mb = None, {}, None
+        self.section, self.seconds = None, {}
+        self.peak_mb, self.unmatched = {}, {}  # By contender, as the seconds are.
 
     def fastest_peer(self):
-        peers = {name: t for name, t in self.seconds.items() if name not in (*OURS, FLOOR)}
+        peers = {name: t for name, t in self.seconds.items() if name not in (*OURS, FLOOR, DENSE)}
         return min(peers, key=peers.get, default=None)
 
     def ratio(self):
@@ -59,8 +63,9 @@ def read_rows(run):
         row.section = Path(entry["fullname"].partition("::")[0]).stem
         seconds = extra.get("seconds_after_start_up", entry["stats"]["median"])
         row.seconds[extra["contender"]] = seconds
-        if extra["contender"] == "gpubox":
-            row.peak_mb = extra.get("peak_mb")
+        for figures, name in (row.peak_mb, "peak_mb"), (row.unmatched, "unmatched"):
+            if extra.get(name) is not None:
+                figures[extra["contender"]] = extra[name]
     return {name: row for name, row in rows.items() if "gpubox" in row.seconds}
 
 
@@ -75,6 +80,14 @@ def times(ratio):
     return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 2 else f"{ratio:.2f}x"
 
 
+def beside_peers(figures, unit=""):
+    """gpubox's figure, and then each peer's with its name."""
+    ordered = sorted(figures.items(), key=lambda item: item[0] != "gpubox")
+    return "; ".join(f"{name} {value:,.0f}{unit}" for name, value in ordered).removeprefix(
+        "gpubox "
+    )
+
+
 def cells(name, row):
     peer, floor, ours = row.fastest_peer(), row.seconds.get(FLOOR), row.seconds["gpubox"]
     return {
@@ -82,10 +95,14 @@ def cells(name, row):
         "gpubox": duration(ours),
         "Fastest peer": f"{duration(row.seconds[peer])}, {peer}" if peer else "",
         "Peer / gpubox": f"**{times(row.ratio())}**" if peer else "",
+        "Dense, compiled / gpubox": times(row.seconds[DENSE] / ours)
+        if DENSE in row.seconds
+        else "",
         "gpubox / floor": times(ours / floor) if floor else "",
         "Via torch": duration(row.seconds.get("gpubox via torch")),
         "Via TensorFlow": duration(row.seconds.get("gpubox via TensorFlow")),
-        "Peak memory": "" if row.peak_mb is None else f"{row.peak_mb:.0f} MB",
+        "Peak memory": beside_peers(row.peak_mb, " MB"),
+        "Boxes without a positive": beside_peers(row.unmatched),
     }
 
 

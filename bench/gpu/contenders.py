@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from ..peers.namespaces import cupy_namespace, jax_namespace, torch_namespace
+from ..peers.namespaces import jax_namespace, numpy_namespace, torch_namespace
 
 
 class Entry(NamedTuple):
@@ -73,6 +73,6 @@ def array_peers(formula, *constants):
     def plain(machine, inputs):
         cupy = machine.peer_cupy
         arrays = map(cupy.asarray, (*constants, *inputs))
-        return Entry(partial(formula, cupy_namespace(cupy), *arrays))
+        return Entry(partial(formula, numpy_namespace(cupy), *arrays))
 
     return {"torch.compile + graph": compiled, "jax.jit": jitted, "plain CuPy": plain}
