@@ -27,6 +27,11 @@ def floor(results):
     return call
 
 
+def filling(shape, *widths):
+    """The floor where most input is never read: results of `widths` 32-bit numbers a point."""
+    return floor([np.empty((*shape, width), "f4") for width in widths])
+
+
 def enter(contender, function, inputs, rivals):
     """`(call, inputs)` for one of OURS, the floor, or a peer that `rivals[name]()` builds."""
     if contender == FLOOR:

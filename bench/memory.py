@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import re
+import time
 from pathlib import Path
 
 
@@ -10,13 +11,13 @@ def _high_water_mb():
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
-def peak_mb(call):
-    """How far the resident set grows during `call`, its results included. None without glibc."""
-    if platform.libc_ver()[0] != "glibc":
-        call()
-        return None
-    ctypes.CDLL(None).malloc_trim(0)  # Or freed pages would be used again unseen.
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _high_water_mb()
-    call()
-    return _high_water_mb() - before
+def watched(call, *arguments):
+    """A call's result, its seconds, and with glibc the MB by which the resident set grew."""
+    can_watch = platform.libc_ver()[0] == "glibc"
+    if can_watch:
+        ctypes.CDLL(None).malloc_trim(0)  # Or freed pages would be used again unseen.
+        Path("/proc/self/clear_refs").write_text("5")
+        before = _high_water_mb()
+    start = time.perf_counter()
+    result = call(*arguments)
+    return result, time.perf_counter() - start, _high_water_mb() - before if can_watch else None

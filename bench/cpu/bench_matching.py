@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import gpubox
 
 from .. import scenes
-from ..contenders import FLOOR, floor
+from ..contenders import FLOOR, filling
 from ..peers import matching, to_torch
 from ..peers.points import Peer
 from ..rules import as_peer
@@ -23,10 +23,6 @@ HUNGARIAN = {
 def truth_of(case):
     images, side, classes, _ = scenes.CASES[case]
     return scenes.truth(images(16), side, classes)
-
-
-def filling(shape, *widths):
-    return floor([np.empty((*shape, width), "f4") for width in widths])
 
 
 # Boxes are in 0..1, so the image's size changes nothing.

@@ -2,10 +2,9 @@
 
 from functools import lru_cache
 
-import numpy as np
 import pytest
 
-from ..contenders import DENSE, FLOOR, floor
+from ..contenders import DENSE, FLOOR, filling
 from ..peers import as_given, to_torch
 from ..peers.dense_points import compiled
 from ..rules import RULES
@@ -40,8 +39,7 @@ def test_points(measure, measure_on_scene, name, case, contender):
         assert is_same[counts].mean() > 0.98
 
     if contender == FLOOR:
-        results = [np.empty((*matches.shape, width), "f4") for width in (1, 4, 1, 1)]
-        measure(row, FLOOR, floor(results), [()])
+        measure(row, FLOOR, filling(matches.shape, 1, 4, 1, 1), [()])
     elif contender == "gpubox":
         measure_on_scene(row, contender, rule.ours(layout, to_torch), scene, check_ours)
     elif contender == DENSE:

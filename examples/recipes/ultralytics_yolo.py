@@ -10,22 +10,18 @@ import gpubox
 
 @cache
 def assigner_for(shape, strides, **settings):
-    return gpubox.TaskAlignedAssigner(
-        gpubox.anchors.points(shape, strides, pixels=True), **settings
-    )
+    points = gpubox.anchors.points(shape, strides, pixels=True)
+    return gpubox.TaskAlignedAssigner(points, **settings)
 
 
 def assign(old, force, scores, predicted, points, classes, boxes, is_real):
-    width, height = (points[-1] + old.stride[-1] / 2).int().tolist()
-    assigner = assigner_for(
-        (height, width), tuple(map(int, old.stride)), top_k=old.topk, keep=old.topk2, force=force
-    )
+    shape = tuple((points[-1] + old.stride[-1] / 2).int().tolist()[::-1])
+    settings = {"top_k": old.topk, "keep": old.topk2, "force": force}
+    assigner = assigner_for(shape, tuple(map(int, old.stride)), **settings)
     new = assigner(boxes, ((classes + 1) * is_real)[..., 0].long(), predicted, scores)
-    columns, rows = (new.labels.long() - 1).clamp(min=0), new.matches.long().clamp(min=0)
-    soft = new.quality.new_zeros(scores.shape).scatter_(
-        2, columns[..., None], new.quality[..., None]
-    )
-    return columns, new.boxes, soft, new.labels > 0, rows
+    columns, quality = (new.labels.long() - 1).clamp(min=0), new.quality[..., None]
+    soft = quality.new_zeros(scores.shape).scatter_(2, columns[..., None], quality)
+    return columns, new.boxes, soft, new.labels > 0, new.matches.long().clamp(min=0)
 
 
 def use_gpubox(model, force="nearest"):

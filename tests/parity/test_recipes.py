@@ -173,7 +173,7 @@ def test_faster_rcnn_has_the_same_loss_when_all_are_sampled(used):
 
 
 def test_faster_rcnn_samples_as_many():
-    model, inputs, counts = faster_rcnn(box_batch_size_per_image=48), batch(128, 192), []
+    model, inputs, counts = faster_rcnn(box_batch_size_per_image=12), batch(128, 192), []
 
     def count():
         select = model.roi_heads.select_training_samples
@@ -190,4 +190,4 @@ def test_faster_rcnn_samples_as_many():
     recipe("faster_rcnn").use_gpubox(model)
     count()
     assert counts[0] == counts[1]
-    assert {(12, 36), (0, 48)} <= set(counts[0])
+    assert counts[0] == [(3, 9), (3, 9), (0, 12)]
