@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from . import anchors
 from ._arrays import get_array_module
-from ._assign import Assigner, ssd_bboxes_encode
+from ._assign import (
+    Assigner,
+    ATSSAssigner,
+    FCOSAssigner,
+    SimOTAAssigner,
+    TaskAlignedAssigner,
+    ssd_bboxes_encode,
+)
 from ._backends import available_backends
 from ._boxes import (
     box_convert,
@@ -35,6 +42,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "VOC_LABELS",
+    "ATSSAssigner",
     "Anchors",
     "AnnotationError",
     "AnnotationWarning",
@@ -42,7 +50,10 @@ __all__ = [
     "BoxTargets",
     "Dataset",
     "Detections",
+    "FCOSAssigner",
+    "SimOTAAssigner",
     "Targets",
+    "TaskAlignedAssigner",
     "anchors",
     "available_backends",
     "box_convert",

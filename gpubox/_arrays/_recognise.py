@@ -8,6 +8,7 @@ import numpy as np
 
 from . import gpu
 from ._library import Array, Library
+from ._tracers import in_torch_compile
 
 PLAIN = Library()
 
@@ -18,7 +19,7 @@ def library_of(x: Array) -> Library:
     try:
         return _known[type(x)]
     except KeyError:
-        return _known.setdefault(type(x), _find(x))
+        return _find(x) if in_torch_compile() else _known.setdefault(type(x), _find(x))
 
 
 def _find(x: Array) -> Library:
@@ -28,6 +29,8 @@ def _find(x: Array) -> Library:
 
         if TORCH.owns(x):
             return TORCH
+    if in_torch_compile():  # It cannot follow the other frameworks' code.
+        return PLAIN
     if sys.modules.get("tensorflow"):
         from ._tensorflow import LIBRARY as TENSORFLOW
 

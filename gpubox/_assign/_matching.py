@@ -58,7 +58,8 @@ class AnchorMatching(Operation):
         checked = None
         if self.check:
             checked, host = checked_batch(route, self.anchors.units, *arrays), route.host_backend
-            warn_if_stranded(host, self.anchors.plan(host, None), checked.boxes)
+            plan = self.anchors.plan(host, None)
+            warn_if_stranded(host.find_stranded(plan, checked.boxes), checked.boxes)
         if arrays[0].ndim == 2:
             results = [part[None] for part in results]
         plan = self.anchors.plan(route.backend, route.backend_device)

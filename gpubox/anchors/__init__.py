@@ -5,7 +5,7 @@ Anchors are ordered by level (fine to coarse), row, column, then box within the 
 """
 
 from ._anchors import Anchors
-from ._builders import grid, ssd
+from ._builders import grid, points, ssd
 from ._fit import fit, from_shapes
 from ._presets import retinanet, ssd300, ssd512, ssd_mobilenet300, ssdlite320
 
@@ -14,6 +14,7 @@ __all__ = [
     "fit",
     "from_shapes",
     "grid",
+    "points",
     "retinanet",
     "ssd",
     "ssd300",

@@ -10,9 +10,21 @@ from ._iou import iou
 from ._mine import mine
 from ._nms import nms
 from ._plan import prepare
+from ._points import assign_points
 from ._rows import map_rows, pad
 
-__all__ = ["assign", "detect", "iou", "map_rows", "mine", "nms", "pad", "prepare", "require_device"]
+__all__ = [
+    "assign",
+    "assign_points",
+    "detect",
+    "iou",
+    "map_rows",
+    "mine",
+    "nms",
+    "pad",
+    "prepare",
+    "require_device",
+]
 
 
 def require_device() -> None:

@@ -6,11 +6,13 @@ from ._facts import find_stranded, flag_boxes
 from ._iou import iou
 from ._mine import mine
 from ._nms import nms
+from ._points import assign_points
 from ._rows import map_rows
 from .tree.nodes import Plan as prepare
 
 __all__ = [
     "assign",
+    "assign_points",
     "detect",
     "find_stranded",
     "flag_boxes",

@@ -1,0 +1,38 @@
+"""YOLOX's rule. The setting is the radius."""
+
+from typing import Any
+
+from ..formulas import Box, iou
+from .shared import Pair, Point, Selection, around_centre, is_central
+
+SELECTION = Selection.DYNAMIC
+
+
+def reach(xp: Any, box: Box, stride: Any, settings: Box) -> Box:
+    return around_centre(box, stride * settings[0], stride * settings[0])
+
+
+def admits(xp: Any, box: Box, point: Point, settings: Box) -> Any:
+    return is_central(box, point, settings[0])
+
+
+overlap = iou
+
+
+def class_cost(xp: Any, score: Any, objectness: Any) -> Any:
+    """The cross-entropy of a class that is not the box's."""
+    return _entropy(xp, 1.0 - xp.sqrt(score * objectness))
+
+
+def _entropy(xp: Any, probability: Any) -> Any:
+    return xp.minimum(100.0, 0.0 - xp.log(probability))
+
+
+def merit(xp: Any, pair: Pair, settings: Box) -> Any:
+    others = pair.point_cost - class_cost(xp, pair.score, pair.objectness)
+    own = _entropy(xp, xp.sqrt(pair.score * pair.objectness))
+    return xp.log(pair.overlap + 1e-8) * 3.0 - (others + own)
+
+
+def quality(xp: Any, pair: Pair, best_overlap: Any, best_merit: Any, settings: Box) -> Any:
+    return pair.overlap
