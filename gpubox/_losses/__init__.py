@@ -1,5 +1,7 @@
 """What turns targets into a loss."""
 
+from ._focal import focal_loss
 from ._mining import hard_negative_mining
+from ._multibox import multibox_loss
 
-__all__ = ["hard_negative_mining"]
+__all__ = ["focal_loss", "hard_negative_mining", "multibox_loss"]
