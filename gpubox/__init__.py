@@ -22,7 +22,7 @@ from ._boxes import (
 )
 from ._core.results import BoxTargets, Detections, Targets
 from ._detect import detect, nms
-from ._losses import hard_negative_mining
+from ._losses import focal_loss, hard_negative_mining, multibox_loss
 from .anchors import Anchors
 
 if TYPE_CHECKING:
@@ -50,9 +50,11 @@ __all__ = [
     "detect",
     "encode_boxes",
     "flip_boxes",
+    "focal_loss",
     "get_array_module",
     "hard_negative_mining",
     "letterbox_window",
+    "multibox_loss",
     "nms",
     "normalize_bboxes",
     "parse_voc_annotation",
@@ -68,7 +70,7 @@ def __dir__() -> list[str]:
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, which keeps XML parsers and TensorFlow out of `import gpubox`.
-    if name in ("tf", "voc"):
+    if name in ("keras", "tf", "voc"):
         return import_module(f".{name}", __name__)
     if name in __all__:
         return getattr(import_module(".voc", __name__), name)

@@ -17,6 +17,7 @@ ORDER = [
     ["_assign"],
     ["voc"],
     [""],  # The public names.
+    ["keras"],
     ["tf", "torch", "cli"],
 ]
 LAYERS = {folder: layer for layer, folders in enumerate(ORDER) for folder in folders}

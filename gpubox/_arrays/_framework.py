@@ -26,6 +26,13 @@ class Framework(Library, ABC):
     def reinterpret(self, x: Array, dtype: Any) -> Array:
         """The bits of `x` as another of `xp`'s dtypes, with no gradient."""
 
+    @abstractmethod
+    def stop_gradient(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        """Of the softmax along the last axis. A label past its end gives NaN, or an error."""
+
     def is_float64(self, x: Array) -> bool:
         return self.dtype_name(x) == "float64"
 

@@ -59,6 +59,13 @@ class Jax(Framework):
             return x
         return jnp.asarray(x) if isinstance(x, np.ndarray) else self.wrap(x)
 
+    def stop_gradient(self, x: Array) -> Array:
+        return jax.lax.stop_gradient(x)
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        chances = jax.nn.log_softmax(logits)
+        return -jnp.take_along_axis(chances, labels[..., None], -1, mode="fill")[..., 0]
+
     def reinterpret(self, x: Array, dtype: Any) -> Array:
         return jax.lax.bitcast_convert_type(x, dtype)
 

@@ -13,6 +13,8 @@ ALIGNMENT = 64  # TensorFlow aborts on less; JAX copies.
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray[Any, Any]:
     """`np.empty`, starting on a 64-byte boundary."""
     raw: Any = np.empty(math.prod(shape) + ALIGNMENT, dtype)
+    if raw.dtype.kind == "V":  # Python's buffers do not know bfloat16.
+        raw = raw.view(np.uint8)
     # The quickest way to an array's address: `raw.ctypes.data` takes four times as long.
     return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % ALIGNMENT)
 

@@ -71,6 +71,8 @@ class TensorFlow(Framework):
             if plain.size and plain.dtype != np.int32:
                 return _copy_in(plain)
             plain = gpu.move(plain, None)  # Most ops would take an int32 pointer for the host's.
+        if plain.dtype.kind == "V":  # NumPy's DLPack does not know bfloat16.
+            return tf.bitcast(self.wrap(plain.view(np.int16)), tf.bfloat16)
         # A misaligned buffer would import, and then abort the process at the first op.
         return _from_capsule(aligned(plain).__dlpack__())
 
@@ -84,6 +86,12 @@ class TensorFlow(Framework):
                 "tf.ensure_shape(boxes, [None, 4])"
             )
         return x
+
+    def stop_gradient(self, x: Array) -> Array:
+        return tf.stop_gradient(x)
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
 
     def reinterpret(self, x: Array, dtype: Any) -> Array:
         return tf.bitcast(x, dtype)

@@ -118,6 +118,14 @@ class Torch(Framework):
         with torch.inference_mode(False):  # Or autograd could not use it later.
             return self.convert(constant, like)
 
+    def stop_gradient(self, x: Array) -> Array:
+        return x.detach()
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        last = logits.shape[-1] - 1  # Past it, `gather` would end a GPU's process.
+        own = logits.log_softmax(-1).gather(-1, labels.long().clamp_max(last)[..., None])
+        return own[..., 0] * torch.where(labels > last, torch.nan, -1.0)
+
     def reinterpret(self, x: Array, dtype: Any) -> Array:
         return x.detach().view(dtype)
 

@@ -56,6 +56,34 @@ class DetectRule(NamedTuple):
     sums_rows: bool  # Whether each row of scores must sum to 1.
 
 
+class FocalRule(NamedTuple):
+    """The last arguments of the formulas in `_core/losses.py`."""
+
+    weights: tuple[float, float]
+    gamma: float
+    power: int
+
+
+class FocalBatch(NamedTuple):
+    """N = B * A. `Rows` are readable and contiguous, except that there may be gaps between rows.
+
+    On a GPU a label may lack a column, which must make the loss NaN.
+    """
+
+    logits: Array  # (N, C) `Rows`
+    labels: Array  # (N,) int32 or int64
+    quality: Array  # (N,) in the loss's dtype, or None
+
+
+class MultiboxBatch(NamedTuple):
+    """As in `FocalBatch`."""
+
+    logits: Array  # (N, C) `Rows`
+    offsets: Array  # (N, 4) `Rows`
+    labels: Array  # (N,) int32 or int64
+    wanted: Array  # (N * 4,) target offsets in the loss's dtype
+
+
 class Backend(Protocol):
     def prepare(self, columns: Array) -> Any:
         """A plan for these anchors: a read-only (4, A) float32 NumPy array for every backend.
@@ -96,6 +124,39 @@ class Backend(Protocol):
         `losses` is readable. `labels` is int8, int32 or int64: above 0 is positive and 0 is
         negative. `at_least` is at most A.
         """
+
+    def focal_loss(self, rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
+        """Fill the sum, which has no axes."""
+
+    def focal_gradient(
+        self, rule: FocalRule, batch: FocalBatch, upstream: Array, gradient: Array
+    ) -> None:
+        """Fill the flat gradient, times (1,) `upstream` unless that is None."""
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        """A new (N,) array of float32 or float64, with 0 for ignored anchors."""
+
+    def multibox_loss(
+        self,
+        batch: MultiboxBatch,
+        alpha: float,
+        entropy: Array,
+        keep: Array,
+        loss: Array,
+        divisor: Array,
+    ) -> None:
+        """Add the anchors whose entropy is NaN to the (N,) mask `keep`, and fill the scalars."""
+
+    def multibox_gradient(
+        self,
+        batch: MultiboxBatch,
+        alpha: float,
+        keep: Array,
+        divisor: Array,
+        upstream: Array,
+        gradients: Sequence[Array],
+    ) -> None:
+        """Fill the flat gradients of logits and offsets, as `focal_gradient` does."""
 
     def nms(self, boxes: Array, scores: Array, labels: Array, iou_above: float, kept: Array) -> Any:
         """Write the survivors' indices to the start of `kept`, best first, and give their count.

@@ -48,10 +48,14 @@ def contiguous(plain: Array, dtype: Any) -> Array:
         return plain.astype(dtype, order="C")
 
 
+def is_half(dtype: np.dtype[Any]) -> bool:
+    """Whether it is half precision or bfloat16."""
+    return dtype.itemsize == 2 and dtype.kind in "fV" and dtype.isnative
+
+
 def readable_floats(plain: Array, otherwise: Any) -> Array:
     """Contiguous half precision or bfloat16 as it is, and anything else as `otherwise`."""
-    is_half = plain.itemsize == 2 and plain.dtype.kind in "fV" and plain.dtype.isnative
-    return contiguous(plain, plain.dtype if is_half else otherwise)
+    return contiguous(plain, plain.dtype if is_half(plain.dtype) else otherwise)
 
 
 def number(value: Any, name: str, low: float = 0.0, high: float = 1.0) -> float:

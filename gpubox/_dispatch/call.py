@@ -5,7 +5,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._arrays import PLAIN, Array, Framework, in_torch_compile, leading_array, library_of
+from .._arrays import (
+    PLAIN,
+    Array,
+    Framework,
+    in_torch_compile,
+    leading_array,
+    library_of,
+    no_compilers,
+)
 from .._backends import named_backend
 from .operands import as_operand, stack_tensors
 from .operation import Operation, execute
@@ -30,6 +38,23 @@ def call(operation: Operation, *given: Any) -> Sequence[Array]:
     return execute(operation, given)
 
 
+def call_loss(operation: Operation, *given: Any, return_gradient: bool) -> Any:
+    """A differentiable operation's scalar, or that and its gradients as values."""
+    if return_gradient:
+        loss, *gradients = no_compilers(_with_gradients)(operation, given)
+        return _as_scalar(loss), *gradients
+    return _as_scalar(call(operation, *given)[0])
+
+
+def _with_gradients(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
+    loss, *saved = execute(operation, given)
+    return loss, *execute(operation.backward(), (*given, *saved, None))
+
+
+def _as_scalar(loss: Array) -> Array:
+    return loss[()] if type(loss) is np.ndarray else loss
+
+
 def _record(
     operation: Operation, framework: Framework, tensor: Array, given: Sequence[Any]
 ) -> Sequence[Array]:
@@ -37,7 +62,7 @@ def _record(
     if operation.backend is not None and not in_torch_compile():
         named_backend(operation.backend)
     tracer = _tracer_of(framework)
-    # A kernel would cut the gradient.
+    # A kernel without a backward pass would cut the gradient.
     if not operation.carries_gradient and tracer.calls_kernels(operation):
         return tracer.record(operation, given)
     if not operation.has_traced_form:
@@ -49,6 +74,8 @@ def _record(
         for name, x in zip(operation.arguments, given, strict=True)
     ]
     operation.check_shapes(*tensors)
+    if operation.differentiable and tracer.differentiates_kernels(operation, tensors):
+        return [tracer.with_backward(operation, tensors)]
     return operation.traced(framework, *tensors)
 
 

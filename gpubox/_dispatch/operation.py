@@ -30,6 +30,8 @@ class Operation(ABC):
     """Those that may be None."""
     carries_gradient: ClassVar[bool] = False
     """Whether gradients flow through it."""
+    differentiable: ClassVar[int] = 0
+    """How many of the first arguments get a gradient from `backward`."""
     has_varying_length: ClassVar[bool] = False
     """Whether values decide how many rows the results have."""
     __match_args__: ClassVar[tuple[str, ...]]
@@ -79,6 +81,14 @@ class Operation(ABC):
 
     def traced(self, framework: Framework, *tensors: Any) -> Sequence[Array]:
         """The same results in a framework's own ops, for tracers that cannot call a kernel."""
+        raise NotImplementedError
+
+    def backward(self) -> "Operation":
+        """The gradients of the first result, for an operation that is `differentiable`.
+
+        It takes this one's arguments, its other results, and the first result's own gradient or
+        None for 1. Both operations are hashable. `traced` need give only the first result.
+        """
         raise NotImplementedError
 
     @property

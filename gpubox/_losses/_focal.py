@@ -68,7 +68,7 @@ class FocalLoss(Operation):
 
     arguments = "logits", "labels", "quality"
     optional = ("quality",)
-    carries_gradient = True
+    carries_gradient, differentiable = True, 1
 
     def check_shapes(self, logits: Any, labels: Any, quality: Any) -> None:
         check_logits_and_labels(logits, labels, has_background=False)

@@ -46,9 +46,15 @@ def hard_negative_mining(
         positive_mask: A bool mask of the same shape, or labels as in `Targets.labels`, whose
             ignored anchors are never chosen.
     """
-    ratio = number(num_negatives_per_positive, "num_negatives_per_positive", 0, math.inf)
-    at_least = whole_number(min_negatives, "min_negatives", 0)
-    return call(Mining(ratio, at_least, backend), losses, positive_mask)[0]
+    settings = mining_settings(num_negatives_per_positive, min_negatives)
+    return call(Mining(*settings, backend), losses, positive_mask)[0]
+
+
+def mining_settings(ratio: Any, at_least: Any) -> tuple[float, int]:
+    return (
+        number(ratio, "num_negatives_per_positive", 0, math.inf),
+        whole_number(at_least, "min_negatives", 0),
+    )
 
 
 @dataclass(slots=True)

@@ -77,7 +77,7 @@ class MultiboxLoss(Operation):
     backend: str | None
 
     arguments = "logits", "offsets", "targets.labels", "targets.offsets"
-    carries_gradient = True
+    carries_gradient, differentiable = True, 2
 
     def check_shapes(self, logits: Any, offsets: Any, labels: Any, wanted: Any) -> None:
         check_logits_and_labels(logits, labels, has_background=True)

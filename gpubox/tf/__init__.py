@@ -1,4 +1,4 @@
-"""TensorFlow and Keras: the DLPack hand-off, and the SSD loss."""
+"""TensorFlow and Keras: the DLPack hand-off, and the losses."""
 
 try:
     import tensorflow  # noqa: F401
@@ -8,6 +8,6 @@ except ImportError as error:
     ) from error
 
 from ._handoff import from_tf, to_tf
-from ._loss import MultiboxLoss, pack
+from ._loss import FocalLoss, MultiboxLoss, pack
 
-__all__ = ["MultiboxLoss", "from_tf", "pack", "to_tf"]
+__all__ = ["FocalLoss", "MultiboxLoss", "from_tf", "pack", "to_tf"]

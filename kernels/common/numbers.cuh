@@ -29,6 +29,34 @@ DEVICE float widen(Half value) {
 #endif
 }
 
+DEVICE void round_into(BFloat16& result, float value) {
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+#else
+    const unsigned bits = __float_as_uint(value);
+    result.bits = value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+}
+DEVICE void round_into(Half& result, float value) {
+#ifdef __CUDA_ARCH__
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+#else
+    result.bits = __builtin_bit_cast(unsigned short, _Float16(value));
+#endif
+}
+
+// A computed number as one to store: the nearest, or infinity if it is too large.
+template <class To, class T>
+DEVICE To stored_as(T value) {
+    if constexpr (sizeof(To) > 2) {
+        return To(value);
+    } else {
+        To result;
+        round_into(result, float(value));
+        return result;
+    }
+}
+
 // The alignment makes a box one access.
 template <class T>
 struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) Corners {

@@ -7,12 +7,28 @@ from ..._arrays import gpu
 from ._assign import assign
 from ._detect import detect
 from ._iou import iou
+from ._loss import cross_entropy, focal_gradient, focal_loss, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
 from ._plan import prepare
 from ._rows import map_rows, pad
 
-__all__ = ["assign", "detect", "iou", "map_rows", "mine", "nms", "pad", "prepare", "require_device"]
+__all__ = [
+    "assign",
+    "cross_entropy",
+    "detect",
+    "focal_gradient",
+    "focal_loss",
+    "iou",
+    "map_rows",
+    "mine",
+    "multibox_gradient",
+    "multibox_loss",
+    "nms",
+    "pad",
+    "prepare",
+    "require_device",
+]
 
 
 def require_device() -> None:

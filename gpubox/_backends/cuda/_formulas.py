@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-_FUNCTIONS = "atan2", "exp", "floor", "log", "maximum", "minimum", "sqrt", "where"
+_FUNCTIONS = "atan2", "exp", "floor", "log", "log1p", "maximum", "minimum", "sqrt", "where"
 _OPERATORS = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "and": "&", "or": "|", "xor": "^",
     "lshift": "<<", "rshift": ">>",

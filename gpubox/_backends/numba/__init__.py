@@ -4,6 +4,8 @@ from ._assign import assign
 from ._detect import detect
 from ._facts import find_stranded, flag_boxes
 from ._iou import iou
+from ._loss_focal import focal_gradient, focal_loss
+from ._loss_multibox import cross_entropy, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
 from ._rows import map_rows
@@ -11,12 +13,17 @@ from .tree.nodes import Plan as prepare
 
 __all__ = [
     "assign",
+    "cross_entropy",
     "detect",
     "find_stranded",
     "flag_boxes",
+    "focal_gradient",
+    "focal_loss",
     "iou",
     "map_rows",
     "mine",
+    "multibox_gradient",
+    "multibox_loss",
     "nms",
     "prepare",
 ]

@@ -18,106 +18,94 @@ from .simd.halves import for_kernels, narrow
 from .simd.lanes import WIDTH
 from .simd.memory import indices_from, load_or, set_bytes, store
 
+_Batch = tuple[FlatRows, Array, Array]  # Empty quality stands for none.
+_Rule = tuple[tuple[float, float], float, int]
+
 _SHORT_SUM = 16 * WIDTH  # So many logits are summed in their own precision.
 
 
 def focal_loss(rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
     blocks, rows = plan_blocks(*batch.logits.shape)
     sums = np.empty(blocks)
-    run_threaded(_sum, blocks, 0.3 * batch.logits.size, *_arguments(rule, batch), rows, sums)
+    run_threaded(_sum, blocks, 0.3 * batch.logits.size, _plain(batch), tuple(rule), rows, sums)
     with np.errstate(all="ignore"):
         loss[...] = sums.sum()
 
 
 def focal_gradient(rule: FocalRule, batch: FocalBatch, upstream: Array, gradient: Array) -> None:
     blocks, rows = plan_blocks(*batch.logits.shape)
-    arguments = *_arguments(rule, batch), rows, scale_of(upstream), for_kernels(gradient)
+    arguments = _plain(batch), tuple(rule), rows, scale_of(upstream), for_kernels(gradient)
     run_threaded(_differentiate, blocks, 0.4 * gradient.size, *arguments)
 
 
-def _arguments(rule: FocalRule, batch: FocalBatch) -> tuple[Any, ...]:
+def _plain(batch: FocalBatch) -> _Batch:
     logits, labels, quality = batch
     quality = np.empty(0, ranking_dtype(logits.dtype)) if quality is None else quality
-    return flatten(logits), labels, quality, *rule
+    return flatten(logits), labels, quality
 
 
 @kernel
-def _sum(
-    tickets: Array,
-    logits: FlatRows,
-    labels: Array,
-    quality: Array,
-    weights: tuple[float, float],
-    gamma: float,
-    power: int,
-    rows: int,
-    sums: Array,
-) -> None:
+def _sum(tickets: Array, batch: _Batch, rule: _Rule, rows: int, sums: Array) -> None:
     for block in draw(tickets, len(sums)):
-        row, own_labels = block * rows, labels[: (block + 1) * rows]
-        background, positives = lanes.full(0.0), 0.0
-        while row < len(own_labels):
-            run, end = _run_from(logits, own_labels, row)
-            column = labels[row] - 1
-            if column >= -1:
-                background = _add_background(background, run, column, gamma, power)
-            if column >= 0:
-                logit, target = read(run, column), _target(quality, row)
-                positives += lanes.first(
-                    losses.target_loss(quick, logit, target, weights, gamma, power)
-                )
-            row = end
-        sums[block] = weights[0] * lanes.total(background) + positives
+        sums[block] = _sum_block(batch, rule, block * rows, (block + 1) * rows)
 
 
 @kernel
 def _differentiate(
-    tickets: Array,
-    logits: FlatRows,
-    labels: Array,
-    quality: Array,
-    weights: tuple[float, float],
-    gamma: float,
-    power: int,
-    rows: int,
-    scale: float,
-    gradient: Array,
+    tickets: Array, batch: _Batch, rule: _Rule, rows: int, scale: float, gradient: Array
 ) -> None:
-    width = logits[2]
-    for block in draw(tickets, -(-len(labels) // rows)):
-        row, own_labels = block * rows, labels[: (block + 1) * rows]
-        while row < len(own_labels):
-            run, end = _run_from(logits, own_labels, row)
-            column, slopes = labels[row] - 1, _part(gradient, row * width, len(run))
-            if column >= -1:
-                _write_background(run, gamma, power, weights[0] * scale, slopes)
-            else:
-                set_bytes(slopes, 0)
-            if column >= 0:
-                logit, target = read(run, column), _target(quality, row)
-                slope = losses.target_slope(quick, logit, target, weights, gamma, power)
-                slopes[column] = lanes.first(narrow(slope * scale, slopes))
-            row = end
+    for block in draw(tickets, -(-len(batch[1]) // rows)):
+        _write_block(batch, rule, block * rows, (block + 1) * rows, scale, gradient)
 
 
 @inline
-def _part(values: Array, start: int, count: int) -> Array:
-    return values[start : start + count]
+def _sum_block(batch: _Batch, rule: _Rule, row: int, stop: int) -> float:
+    (values, stride, width), labels, quality = batch[0], batch[1][:stop], batch[2]
+    weights, gamma, power = rule
+    background, positives = lanes.full(0.0), 0.0
+    while row < len(labels):
+        end, column = _end_of_run(labels, row, stride == width), labels[row] - 1
+        run = values[row * stride : row * stride + (end - row) * width]
+        if column >= -1:
+            background = _add_background(background, run, column, gamma, power)
+        if column >= 0:
+            logit, target = read(run, column), _target(quality, row)
+            loss = losses.target_loss(quick, logit, target, weights, gamma, power)
+            positives += lanes.first(loss)
+        row = end
+    return weights[0] * lanes.total(background) + positives
 
 
 @inline
-def _run_from(logits: FlatRows, labels: Array, row: int) -> tuple[Array, int]:
-    """The run that starts at a row, and the row after it."""
-    values, stride, width = logits
-    end = row + 1
-    if labels[row] == 0 and stride == width:
-        while end < len(labels):
-            others = ~(load_or(labels, end, 1) == 0)
-            if lanes.bits(others):
-                end += lanes.lowest(others)
-                break
-            end += WIDTH
-    return _part(values, row * stride, (end - row) * width), end
+def _write_block(
+    batch: _Batch, rule: _Rule, row: int, stop: int, scale: float, gradient: Array
+) -> None:
+    (values, stride, width), labels, quality = batch[0], batch[1][:stop], batch[2]
+    weights, gamma, power = rule
+    while row < len(labels):
+        end, column = _end_of_run(labels, row, stride == width), labels[row] - 1
+        slopes = gradient[row * width : end * width]
+        run = values[row * stride : row * stride + len(slopes)]
+        if column >= -1:
+            _write_background(run, gamma, power, weights[0] * scale, slopes)
+        else:
+            set_bytes(slopes, 0)
+        if column >= 0:
+            logit, target = read(run, column), _target(quality, row)
+            slope = losses.target_slope(quick, logit, target, weights, gamma, power)
+            slopes[column] = lanes.first(narrow(slope * scale, slopes))
+        row = end
+
+
+@inline
+def _end_of_run(labels: Array, row: int, rows_touch: bool) -> int:
+    if labels[row] != 0 or not rows_touch:
+        return row + 1
+    for start in range(row + 1, len(labels), WIDTH):
+        others = ~(load_or(labels, start, 1) == 0)
+        if lanes.bits(others):
+            return start + lanes.lowest(others)
+    return len(labels)
 
 
 @inline

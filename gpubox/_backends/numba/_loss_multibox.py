@@ -157,7 +157,9 @@ def _differentiate(
                 row = start + lane
                 _write_softmax_slopes(logits, row, labels[row], scale, of_logits)
                 if labels[row] > 0:
-                    _write_offset_slopes(_errors(offsets, wanted, row), row, alpha * scale, of_offsets)
+                    _write_offset_slopes(
+                        _errors(offsets, wanted, row), row, alpha * scale, of_offsets
+                    )
 
 
 @inline

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from ..._arrays import PLAIN, Array, gpu, leading_array
+from ..._arrays._jax import LIBRARY as JAX
 from ..._backends import available_backends
 from ..operation import Operation, execute
 from .arguments import put_together, result_specs, take_apart
@@ -56,6 +57,25 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
 
     callback = buffer_callback(fill, kinds, vmap_method="sequential")
     return callback(*map(jax.lax.stop_gradient, tensors))
+
+
+def differentiates_kernels(operation: Operation, tensors: Sequence[Array]) -> bool:
+    return calls_kernels(operation)
+
+
+def with_backward(operation: Operation, tensors: Sequence[Array]) -> Array:
+    from ._jax_gradients import differentiable
+
+    return differentiable(_run, operation, tensors)
+
+
+_compiled = jax.jit(record, static_argnums=0)
+
+
+def _run(operation: Operation, given: Sequence[Array]) -> Sequence[Array]:
+    # A bare `grad` has values, and would compile a new callback on every call.
+    at_hand = all(x is None or (not JAX.is_symbolic(x) and JAX.is_on_host(x)) for x in given)
+    return execute(operation, given) if at_hand else _compiled(operation, given)
 
 
 def _runs_in_place(operation: Operation, arguments: Sequence[Any], device: int | None) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..._arrays import Array, gpu, private
+from ..._arrays._tensorflow import LIBRARY as TENSORFLOW
 from ..._arrays._tensorflow import split_rows
 from ..operation import Operation, execute
 from .arguments import Outline, outline, put_together, take_apart
@@ -63,6 +64,31 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
     for result, (shape, _) in zip(results, specs, strict=True) if not unknown[0] else ():
         result.set_shape((None, *shape[1:]) if operation.has_varying_length else shape)
     return results
+
+
+def differentiates_kernels(operation: Operation, tensors: Sequence[Array]) -> bool:
+    # On a GPU, each hand-off would copy and wait.
+    return tf.executing_eagerly() and TENSORFLOW.is_on_host(tensors[0])
+
+
+def with_backward(operation: Operation, tensors: Sequence[Array]) -> Array:
+    own, constants = tensors[: operation.differentiable], tensors[operation.differentiable :]
+
+    @tf.custom_gradient
+    def forward(*_: Array) -> tuple[Array, Any]:
+        result, *saved = execute(operation, tensors)
+
+        def backward(upstream: Array) -> Sequence[Array]:
+            if not TENSORFLOW.records_gradient(upstream):
+                return execute(operation.backward(), (*tensors, *saved, upstream))
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(own)
+                again = operation.traced(TENSORFLOW, *own, *constants)[0]
+            return tape.gradient(again, own, upstream)
+
+        return result, backward
+
+    return forward(*own)
 
 
 def _as_lists(values: Array, *nested_splits: Array) -> Any:

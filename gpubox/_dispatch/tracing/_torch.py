@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd.forward_ad import unpack_dual
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from ..._arrays import Array, leading_array
@@ -42,7 +43,8 @@ def refusal(operation: Operation) -> TypeError:
 def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
     arrays: list[Array] = []
     structure = take_apart(given, lambda x: hasattr(x, "shape"), arrays)
-    tensors = [_as_tensor(array).detach() for array in arrays]
+    tensors = [_as_tensor(array) for array in arrays]
+    tensors = [x if at < operation.differentiable else x.detach() for at, x in enumerate(tensors)]
     settings = [_literal(getattr(operation, name)) for name in type(operation).__match_args__]
     anchors = getattr(operation, "anchors", None)
     carried = None
@@ -113,3 +115,63 @@ def _results_without_values(
             shape = torch.library.get_ctx().new_dynamic_size(), *shape[1:]
         results.append(torch.empty(shape, dtype=getattr(torch, dtype.name), device=device))
     return results
+
+
+def differentiates_kernels(operation: Operation, tensors: Sequence[Array]) -> bool:
+    if under_torch_func() or not calls_kernels(operation):
+        return False
+    return all(unpack_dual(x).tangent is None for x in tensors[: operation.differentiable])
+
+
+def with_backward(operation: Operation, tensors: Sequence[Array]) -> Array:
+    if any(x is not None and TORCH.is_symbolic(x) for x in tensors):
+        return record(operation, tensors)[0]
+    return _Eager.apply(operation, *tensors)
+
+
+class _Eager(torch.autograd.Function):
+    """The custom op's gradient, without the host time that a custom op takes."""
+
+    @staticmethod
+    def forward(context: Any, operation: Operation, *given: Array) -> Array:
+        result, *saved = execute(operation, given)
+        context.operation = operation
+        context.save_for_backward(*given, *saved)
+        return result
+
+    @staticmethod
+    def backward(context: Any, upstream: Array) -> tuple[Array, ...]:
+        return None, *_gradients(execute, context.operation, context.saved_tensors, upstream)
+
+
+def _gradients(
+    run: Any, operation: Operation, values: Sequence[Array], upstream: Array
+) -> list[Array]:
+    """One for each argument, from those and the saved results."""
+    given = values[: len(operation.arguments)]
+    own, constants = given[: operation.differentiable], given[operation.differentiable :]
+    if not torch.is_grad_enabled():
+        gradients = run(operation.backward(), (*values, upstream))
+    else:  # `create_graph=True`
+
+        def traced(*varied: Array) -> Array:
+            return operation.traced(TORCH, *varied, *constants)[0]
+
+        gradients = torch.func.vjp(traced, *own)[1](upstream)
+    return [*gradients, *[None] * len(constants)]
+
+
+def _remember(ctx: Any, inputs: Any, output: Sequence[Array]) -> None:
+    tensors, ctx.description, _ = inputs
+    ctx.count = len(tensors)
+    ctx.save_for_backward(*tensors, *output[1:])
+
+
+def _differentiate(context: Any, upstreams: Sequence[Array]) -> tuple[Any, None, None]:
+    values, count = context.saved_tensors, context.count
+    operation, given = _rebuild(context.description, values, None)
+    gradients = _gradients(record, operation, (*given, *values[count:]), upstreams[0])
+    return gradients[:count], None, None
+
+
+_call.register_autograd(_differentiate, setup_context=_remember)

@@ -95,6 +95,7 @@ FROM_THE_C_LIBRARY(exp)
 FROM_THE_C_LIBRARY(fabs)
 FROM_THE_C_LIBRARY(floor)
 FROM_THE_C_LIBRARY(log)
+FROM_THE_C_LIBRARY(log1p)
 FROM_THE_C_LIBRARY(sqrt)
 inline float atan2f(float y, float x) { return __builtin_atan2f(y, x); }
 inline double atan2(double y, double x) { return __builtin_atan2(y, x); }

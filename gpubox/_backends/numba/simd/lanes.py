@@ -140,6 +140,11 @@ def full(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def zeros_like(_: Any, x: Any) -> Any:
+    return x(x), lambda context, builder, _, args: ir.Constant(args[0].type, None)
+
+
+@intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     lanes = a if isinstance(a, Lanes) else b
 

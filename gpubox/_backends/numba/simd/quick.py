@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ...._core.losses import LOG1P_TERMS
+from .._compile import inline
 from . import lanes
 from .maths import atan2, floor, for_float32, log, maximum, minimum, polynomial, sqrt, where
 
-__all__ = ["atan2", "exp", "floor", "log", "maximum", "minimum", "sqrt", "where"]
+__all__ = ["atan2", "exp", "floor", "log", "log1p", "maximum", "minimum", "sqrt", "where"]
 
 _TERMS = tuple(1 / math.factorial(power) for power in range(7))
 _LN2_HEAD = 0.693359375  # So short that its multiples are exact.
@@ -23,3 +25,16 @@ def exp(x: Any) -> Any:
     rest = lanes.multiply_add(power, _LN2_HEAD - math.log(2), rest)
     scale = lanes.as_floats((lanes.astype(power, np.int32) + 127) << 23)
     return where(x < -87.0, 0.0, polynomial(rest, _TERMS) * scale)
+
+
+@inline
+def _slow_log1p(x: Any) -> Any:
+    # The quotient makes up for the digits that the sum has lost.
+    whole = 1.0 + x
+    return where(whole == 1.0, x, lanes.slow_log(whole) * x / (whole - 1.0))
+
+
+@for_float32(_slow_log1p)
+def log1p(x: Any) -> Any:
+    """For `x` in 0..1."""
+    return x * polynomial(x, LOG1P_TERMS)
