@@ -26,8 +26,10 @@ from ._losses import focal_loss, hard_negative_mining, multibox_loss
 from .anchors import Anchors
 
 if TYPE_CHECKING:
-    from . import voc
-    from .voc import VOC_LABELS, AnnotationError, parse_voc_annotation
+    from . import coco, voc, yolo
+    from ._load import load
+    from .data import AnnotationError, AnnotationWarning, Dataset
+    from .voc import VOC_LABELS, parse_voc_annotation
 
 __version__ = "0.2.0"
 
@@ -35,14 +37,17 @@ __all__ = [
     "VOC_LABELS",
     "Anchors",
     "AnnotationError",
+    "AnnotationWarning",
     "Assigner",
     "BoxTargets",
+    "Dataset",
     "Detections",
     "Targets",
     "anchors",
     "available_backends",
     "box_convert",
     "box_iou",
+    "coco",
     "convert_bboxes_to_center_size",
     "crop_boxes",
     "decode_boxes",
@@ -54,6 +59,7 @@ __all__ = [
     "get_array_module",
     "hard_negative_mining",
     "letterbox_window",
+    "load",
     "multibox_loss",
     "nms",
     "normalize_bboxes",
@@ -61,7 +67,19 @@ __all__ = [
     "ssd_bboxes_encode",
     "uncrop_boxes",
     "voc",
+    "yolo",
 ]
+
+# Loaded on first use, which keeps parsers and frameworks out of `import gpubox`.
+_LAZY_MODULES = ("coco", "keras", "tf", "voc", "yolo")
+_LAZY_NAMES = {
+    "AnnotationError": "data",
+    "AnnotationWarning": "data",
+    "Dataset": "data",
+    "VOC_LABELS": "voc",
+    "load": "_load",
+    "parse_voc_annotation": "voc",
+}
 
 
 def __dir__() -> list[str]:
@@ -69,9 +87,8 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, which keeps XML parsers and TensorFlow out of `import gpubox`.
-    if name in ("keras", "tf", "voc"):
+    if name in _LAZY_MODULES:
         return import_module(f".{name}", __name__)
-    if name in __all__:
-        return getattr(import_module(".voc", __name__), name)
+    if name in _LAZY_NAMES:
+        return getattr(import_module(f".{_LAZY_NAMES[name]}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,13 +8,14 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from .. import __version__
-from ..voc import AnnotationWarning
-from . import _encode, _info, _inspect, _show
-from ._terminal import complain
+from ..data._messages import AnnotationWarning, HintedError
+from . import _encode, _fit, _info, _inspect, _show
+from ._terminal import as_option, complain
 
-_COMMANDS = {"encode": _encode, "inspect": _inspect, "show": _show, "info": _info}
+_COMMANDS = {"encode": _encode, "inspect": _inspect, "show": _show, "fit": _fit, "info": _info}
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _KILLED_BY = 128  # plus the number of the signal, as shells report it
 _SIGPIPE = 13
@@ -22,6 +23,7 @@ _SIGPIPE = 13
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
+    _silence_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
@@ -36,15 +38,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         complain("interrupted")
         return _KILLED_BY + signal.SIGINT
+    except HintedError as error:
+        complain(f"error: {error.spelled(as_option)}")
+        return 1
     except (ValueError, OSError, ImportError, RuntimeError, MemoryError) as error:
         complain(f"error: {str(error) or type(error).__name__}")
         return 1
     return 0
 
 
+def _silence_closed_streams() -> None:
+    """Give closed streams the null device, or an output file would inherit their numbers."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode, errors="replace"))  # noqa: SIM115
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="gpubox", description="Turn Pascal VOC annotations into anchor targets."
+        prog="gpubox", description="Turn VOC, COCO or YOLO annotations into anchor targets."
     )
     parser.add_argument("--version", action="version", version=f"gpubox {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)

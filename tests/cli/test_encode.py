@@ -8,14 +8,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpubox
-from gpubox.cli import _options
+from gpubox.cli import _matching
 from tests.cli.conftest import CHECKOUT
 from tests.voc.files import obj, write, write_root, xml
 
 
 def dense_targets_by_the_manual():
     """Run the manual's own recipe on `targets.npz`."""
-    manual = (CHECKOUT / "docs/voc.md").read_text(encoding="utf-8")
+    manual = (CHECKOUT / "docs/cli.md").read_text(encoding="utf-8")
     (recipe,) = [b for b in re.findall(r"```python\n(.*?)```", manual, re.S) if "np.load" in b]
     names = {}
     exec(recipe, names)
@@ -43,7 +43,7 @@ def dense_targets_by_the_manual():
 def test_the_file_gives_back_the_dense_targets(
     cli, sample, monkeypatch, options, reading, matching
 ):
-    monkeypatch.setattr(_options, "_MAX_BATCH", 2)
+    monkeypatch.setattr(_matching, "_MAX_BATCH", 2)
     out = cli("encode", sample, "-o", "targets.npz", *options.split()).out
 
     data = gpubox.voc.load(sample, **reading)
@@ -145,3 +145,27 @@ def test_replacing_a_file_keeps_its_mode_and_links(cli, sample):
     cli("encode", sample, "-o", "link.npz")
     assert target.read_bytes().startswith(b"PK")
     assert target.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("classes", ["\ufeffcar,bus", '\ufeff"car",bus', "\ufeffcar\r\nbus\r"])
+def test_a_byte_order_mark_before_the_classes(cli, sample, classes):
+    assert "2 boxes" in cli("encode", sample, "-o", "t.npz", "--classes", classes).out
+    with np.load("t.npz") as file:
+        assert file["class_names"].tolist() == ["car", "bus"]
+
+
+def test_anchors_in_0_to_1_are_not_scaled_again(cli, sample):
+    np.save("unit.npy", [[0, 0, 0.5, 1]])
+    cli("encode", sample, "-o", "t.npz", "--anchors", "unit.npy", "--image-shape", "100,200")
+    with np.load("t.npz") as file:
+        assert file["anchors"].tolist() == [[0, 0, 0.5, 1]]
+
+
+def test_the_output_is_not_blamed_for_another_file(cli, sample, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(28, "No space left on device", "/cache/kernel")
+
+    monkeypatch.setattr(gpubox.Assigner, "__call__", fail)
+    err = cli("encode", sample, "-o", "t.npz", status=1).err
+    assert "/cache/kernel" in err
+    assert "t.npz" not in err
