@@ -13,6 +13,7 @@ from .contenders import FLOOR, OURS
 SECTIONS = {
     "bench_assign": "Assignment",
     "bench_mining": "Mining",
+    "bench_losses": "Losses",
     "bench_iou": "IoU matrix",
     "bench_detect": "Suppression and detection",
     "bench_boxes": "Box arithmetic and anchors",
@@ -44,7 +45,7 @@ PACKAGES = (
 
 class Row:
     def __init__(self):
-        self.section, self.seconds, self.peak_mb = None, {}, None
+        self.section, self.seconds, self.peak_mb = None, {}, {}
 
     def fastest_peer(self):
         peers = {name: t for name, t in self.seconds.items() if name not in (*OURS, FLOOR)}
@@ -61,8 +62,7 @@ def read_rows(run):
         row.section = Path(entry["fullname"].partition("::")[0]).stem
         seconds = extra.get("seconds_after_start_up", entry["stats"]["median"])
         row.seconds[extra["contender"]] = seconds
-        if extra["contender"] == "gpubox":
-            row.peak_mb = extra.get("peak_mb")
+        row.peak_mb[extra["contender"]] = extra.get("peak_mb")
     return {name: row for name, row in rows.items() if "gpubox" in row.seconds}
 
 
@@ -71,6 +71,10 @@ def duration(seconds):
         return ""
     scale, unit = (1e6, "µs") if seconds < 9.995e-4 else (1e3, "ms") if seconds < 1 else (1, "s")
     return f"{seconds * scale:.3g} {unit}"
+
+
+def megabytes(size):
+    return "" if size is None else f"{size:.0f} MB"
 
 
 def times(ratio):
@@ -87,7 +91,8 @@ def cells(name, row):
         "gpubox / floor": times(ours / floor) if floor else "",
         "Via torch": duration(row.seconds.get("gpubox via torch")),
         "Via TensorFlow": duration(row.seconds.get("gpubox via TensorFlow")),
-        "Peak memory": "" if row.peak_mb is None else f"{row.peak_mb:.0f} MB",
+        "Peak memory": megabytes(row.peak_mb["gpubox"]),
+        "The peer's": megabytes(row.peak_mb.get(peer)),
     }
 
 

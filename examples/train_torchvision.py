@@ -1,4 +1,4 @@
-"""Train torchvision's SSDlite on a Pascal VOC folder, with targets and mining from gpubox.
+"""Train torchvision's SSDlite on a Pascal VOC folder, with targets and loss from gpubox.
 
 python examples/train_torchvision.py BCCD --classes RBC,WBC,Platelets
 """
@@ -6,7 +6,6 @@ python examples/train_torchvision.py BCCD --classes RBC,WBC,Platelets
 import argparse
 
 import torch
-import torch.nn.functional as F
 from torchvision.io import decode_image
 from torchvision.models.detection import ssdlite320_mobilenet_v3_large
 from torchvision.transforms.v2.functional import resize
@@ -40,14 +39,6 @@ class Examples(torch.utils.data.Dataset):
         return image, self.assign(boxes, labels)
 
 
-def multibox_loss(logits, offsets, targets):
-    labels = targets.labels.long()
-    entropy = F.cross_entropy(logits.transpose(1, 2), labels, reduction="none", ignore_index=-1)
-    mined, positive = gpubox.hard_negative_mining(entropy, labels), labels > 0
-    smooth_l1 = F.smooth_l1_loss(offsets[positive], targets.offsets[positive], reduction="sum")
-    return (entropy[mined].sum() + smooth_l1) / positive.sum().clamp(min=1)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("path", help="a folder with Annotations, JPEGImages and ImageSets")
@@ -72,7 +63,7 @@ def main():
         # The backbone and head alone: calling the model would run torchvision's own matching.
         outputs = model.head(list(model.backbone(images.to(device)).values()))
         targets = gpubox.Targets(*(part.to(device) for part in targets))
-        loss = multibox_loss(outputs["cls_logits"], outputs["bbox_regression"], targets)
+        loss = gpubox.multibox_loss(outputs["cls_logits"], outputs["bbox_regression"], targets)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -48,6 +48,13 @@ def tensorflow_tape_test() -> Callable[[], bool]:
     return could_possibly_record
 
 
+def tensorflow_has_tangents(tensors: list[Any]) -> bool:
+    """Whether a forward accumulator watches any of these."""
+    from tensorflow.python.eager.forwardprop_util import pack_tangents
+
+    return bool(pack_tangents(tensors).tangents)
+
+
 def tensorflow_compiles_with_xla() -> bool:
     import tensorflow as tf
 

@@ -61,7 +61,7 @@ def readable_floats(plain: Array, otherwise: Any) -> Array:
 def number(value: Any, name: str, low: float = 0.0, high: float = 1.0) -> float:
     """A finite number within `low..high`."""
     converted = _to_float(value, name)
-    if not (low <= converted <= high and math.isfinite(converted)):
+    if not (low <= converted <= high and abs(converted) < math.inf):
         wanted = f"within {low:g}..{high:g}" if high < math.inf else f"finite and at least {low:g}"
         raise ValueError(f"{name} must be {wanted}, got {value}")
     return converted

@@ -20,7 +20,7 @@ def check_logits_and_labels(logits: Any, labels: Any, has_background: bool) -> N
     if "float" in str(labels.dtype):
         raise TypeError(f"labels must be integers, got dtype {labels.dtype}")
     if shape[-1] is not None:
-        if shape[-1] <= has_background:
+        if shape[-1] <= int(has_background):
             raise ValueError(f"logits must have shape (B, A, {columns}) with a class, got {shape}")
         require_indexable(shape[-1], "classes")
 

@@ -7,6 +7,8 @@ import numpy as np
 from .._arrays import Array, Framework
 from .._core.formulas import rank_key, unfused
 
+_BITS_OF_INFINITY = {32: 0xFF << 23, 64: 0x7FF << 52}
+
 
 def traced_mining(
     framework: Framework, losses: Array, labels: Array, ratio: float, at_least: int
@@ -47,7 +49,7 @@ def _rank_keys(framework: Framework, losses: Array, negative: Array) -> Array:
     xp = framework.xp
     size = 64 if framework.dtype_name(losses).endswith(("64", "int32")) else 32
     floats, integers = f"float{size}", f"int{size}"
-    limits, infinity = np.iinfo(integers), np.array(np.inf, floats).view(integers).item()
+    limits, infinity = np.iinfo(integers), _BITS_OF_INFINITY[size]
     bits = framework.reinterpret(xp.astype(losses, getattr(xp, floats)), getattr(xp, integers))
     return xp.where(negative, rank_key(xp, bits, infinity, limits.max), limits.min)
 

@@ -285,7 +285,6 @@ TANGENTS = {
     "tensorflow": tensorflow_forward,
     "jax": lambda f: jax.jvp(f, (LOGITS,), (DIRECTION,))[1],
     "jacfwd": lambda f: np.vdot(jax.jit(jax.jacfwd(f))(LOGITS), DIRECTION),
-    "torch.func, compiled": lambda f: np.vdot(compiled(torch.func.grad(f))(torch.tensor(LOGITS)), DIRECTION),
 }
 
 
@@ -295,6 +294,16 @@ def test_directional_derivatives(way, loss):
     expected = np.vdot(loss.reference(LOGITS, OFFSETS, TARGETS.labels)[1], DIRECTION)
     found = TANGENTS[way](lambda x: loss.ours(x, OFFSETS, TARGETS.labels))
     assert float(found) == pytest.approx(expected, rel=1e-4)
+
+
+def test_torch_func_under_torch_compile():
+    def both(logits, offsets, targets):
+        return gpubox.multibox_loss(logits, offsets, targets) + gpubox.focal_loss(logits, targets[0])
+
+    tensors = *map(torch.tensor, (LOGITS, OFFSETS)), gpubox.Targets(*map(torch.tensor, TARGETS))
+    found = compiled(torch.func.grad(both), backend="eager")(*tensors)
+    expected = multibox(LOGITS, OFFSETS, TARGETS)[1] + focal(LOGITS, TARGETS.labels)[1]
+    assert_allclose(found, expected, 2e-5, 1e-6)
 
 
 @pytest.mark.parametrize("name", LOSSES)

@@ -1,4 +1,4 @@
-"""`pack` and `MultiboxLoss`."""
+"""`pack` and the Keras losses."""
 
 import keras
 import numpy as np
@@ -6,9 +6,11 @@ import pytest
 import tensorflow as tf
 
 import gpubox
-from gpubox.tf import MultiboxLoss, pack
+from gpubox.tf import FocalLoss, MultiboxLoss, pack
+from tests import oracle_losses
 from tests.frameworks.calls import ANCHORS, BOXES, FRAMEWORKS, LABELS, TARGETS, assign
 from tests.frameworks.reference_loss import multibox
+from tests.processes import ROOT, run_python
 
 Y_PRED = np.random.default_rng(0).normal(size=(3, len(ANCHORS), 8)).astype("f4")
 MODES = {
@@ -129,3 +131,61 @@ def test_bad_arguments():
         MultiboxLoss(alpha=-1)
     with pytest.raises(TypeError, match="Targets"):
         pack(TARGETS.labels)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_focal_loss(mode):
+    loss = FocalLoss.from_config(FocalLoss(0.4, 1.5, box_weight=2).get_config())
+    value, gradient = value_and_gradient(loss, mode, TARGETS, Y_PRED)
+    classes, of_logits = oracle_losses.focal(Y_PRED[..., 4:], TARGETS.labels, 0.4, 1.5)
+    (with_boxes, of_offsets), (without, _) = (multibox(TARGETS, Y_PRED, 0, 0, w) for w in (2, 0))
+    positives = (TARGETS.labels > 0).sum()
+    assert value == pytest.approx(classes / positives + with_boxes - without, rel=1e-5)
+    expected = np.concatenate([of_offsets[..., :4], of_logits / positives], -1)
+    np.testing.assert_allclose(gradient, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_the_pack_for_any_backend_stays_in_its_library(framework):
+    targets = gpubox.Targets(*map(framework.tensor, TARGETS))
+    packed = gpubox.keras.pack(targets)
+    assert type(packed) is type(targets.offsets)
+    np.testing.assert_array_equal(packed, gpubox.keras.pack(TARGETS), strict=True)
+
+
+SAVED = ROOT / "tests/frameworks/saved"
+
+
+def test_a_model_that_0_1_0_saved_gives_the_loss_that_it_gave():
+    model = keras.saving.load_model(SAVED / "model_0.1.0.keras")
+    settings = {"name": "ssd", "num_negatives_per_positive": 2, "min_negatives": 5, "alpha": 0.5}
+    assert type(model.loss) is MultiboxLoss
+    assert model.loss.get_config().items() >= settings.items()
+    with np.load(SAVED / "batch_0.1.0.npz") as stored:
+        found = model.evaluate(stored["x"], stored["y_true"], verbose=0)
+        assert found == pytest.approx(stored["loss"], rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["jax", "torch"])
+def test_the_other_backends_train_without_tensorflow(name):
+    run_python(
+        f"""
+        import sys
+        sys.modules["tensorflow"] = None
+        import keras, numpy as np, gpubox.keras
+        from tests.oracle_losses import focal
+
+        model = keras.saving.load_model({str(SAVED / "model_0.1.0.keras")!r})
+        x, y_true, stored = np.load({str(SAVED / "batch_0.1.0.npz")!r}).values()
+        np.testing.assert_allclose(model.evaluate(x, y_true, verbose=0), stored, 1e-6)
+
+        labels = y_true[..., 4].astype(int)
+        for loss in model.loss, gpubox.keras.FocalLoss(box_weight=0):
+            model.compile(keras.optimizers.SGD(0.1), loss)
+            logits = model.predict(x, verbose=0)[..., 4:]
+            losses = model.fit(x, y_true, epochs=3, verbose=0).history["loss"]
+            assert losses[0] > losses[1] > losses[2]
+        np.testing.assert_allclose(losses[0], focal(logits, labels)[0] / (labels > 0).sum(), 1e-5)
+        """,
+        KERAS_BACKEND=name,
+    )

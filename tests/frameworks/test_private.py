@@ -42,6 +42,13 @@ def test_tensorflows_tapes_are_noticed():
             assert is_taping()
 
 
+def test_tangents_are_noticed():
+    x = tf.ones(1)
+    with tf.autodiff.ForwardAccumulator(x, x):
+        assert private.tensorflow_has_tangents([2 * x])
+        assert not private.tensorflow_has_tangents([tf.zeros(1)])
+
+
 def test_xla_is_noticed():
     for jit_compile in False, True:
         function = tf.function(private.tensorflow_compiles_with_xla, jit_compile=jit_compile)

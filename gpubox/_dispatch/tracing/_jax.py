@@ -73,6 +73,7 @@ _compiled = jax.jit(record, static_argnums=0)
 
 
 def _run(operation: Operation, given: Sequence[Array]) -> Sequence[Array]:
+    given = [None if x is None else JAX.convert(x, x) for x in given]
     # A bare `grad` has values, and would compile a new callback on every call.
     at_hand = all(x is None or (not JAX.is_symbolic(x) and JAX.is_on_host(x)) for x in given)
     return execute(operation, given) if at_hand else _compiled(operation, given)

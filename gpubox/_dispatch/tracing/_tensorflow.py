@@ -67,8 +67,12 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
 
 
 def differentiates_kernels(operation: Operation, tensors: Sequence[Array]) -> bool:
-    # On a GPU, each hand-off would copy and wait.
-    return tf.executing_eagerly() and TENSORFLOW.is_on_host(tensors[0])
+    own = list(tensors[: operation.differentiable])
+    return (
+        tf.executing_eagerly()
+        and TENSORFLOW.is_on_host(own[0])  # On a GPU, each hand-off would copy and wait.
+        and not private.tensorflow_has_tangents(own)
+    )
 
 
 def with_backward(operation: Operation, tensors: Sequence[Array]) -> Array:

@@ -3,28 +3,38 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from ...._core.losses import LOG1P_TERMS
 from .._compile import inline
 from . import lanes
-from .maths import atan2, floor, for_float32, log, maximum, minimum, polynomial, sqrt, where
+from .maths import atan2, floor, for_float32, log, maximum, minimum, sqrt, where
 
 __all__ = ["atan2", "exp", "floor", "log", "log1p", "maximum", "minimum", "sqrt", "where"]
 
 _TERMS = tuple(1 / math.factorial(power) for power in range(7))
 _LN2_HEAD = 0.693359375  # So short that its multiples are exact.
+_ROUNDER = 1.5 * 2**23 + 127  # A sum with it is whole, and ends in the bits of an exponent.
+
+
+@inline
+def _in_pairs(x: Any, terms: tuple[float, ...]) -> Any:
+    """`maths.polynomial` of an odd number of terms, in a chain of steps half as long."""
+    square, result = x * x, lanes.zeros_like(x) + terms[-1]
+    for power in range(len(terms) - 3, -1, -2):
+        pair = lanes.multiply_add(x, terms[power + 1], terms[power])
+        result = lanes.multiply_add(result, square, pair)
+    return result
 
 
 @for_float32(lanes.slow_exp)
 def exp(x: Any) -> Any:
     """It is 0 under -87, which spares the processor denormals, and stops growing at 88."""
     bounded = minimum(88.0, maximum(-87.0, x))
-    power = floor(lanes.multiply_add(bounded, 1 / math.log(2), 0.5))
+    rounded = lanes.multiply_add(bounded, 1 / math.log(2), _ROUNDER)
+    power = rounded - _ROUNDER
     rest = lanes.multiply_add(power, -_LN2_HEAD, bounded)
     rest = lanes.multiply_add(power, _LN2_HEAD - math.log(2), rest)
-    scale = lanes.as_floats((lanes.astype(power, np.int32) + 127) << 23)
-    return where(x < -87.0, 0.0, polynomial(rest, _TERMS) * scale)
+    scale = lanes.as_floats(lanes.as_integers(rounded) << 23)
+    return where(x < -87.0, 0.0, _in_pairs(rest, _TERMS) * scale)
 
 
 @inline
@@ -37,4 +47,4 @@ def _slow_log1p(x: Any) -> Any:
 @for_float32(_slow_log1p)
 def log1p(x: Any) -> Any:
     """For `x` in 0..1."""
-    return x * polynomial(x, LOG1P_TERMS)
+    return x * _in_pairs(x, LOG1P_TERMS)
