@@ -15,6 +15,7 @@ SECTIONS = {
     "bench_points": "Assignment to points",
     "bench_matching": "Hungarian matching and proposals",
     "bench_mining": "Mining",
+    "bench_losses": "Losses",
     "bench_iou": "IoU matrix",
     "bench_detect": "Suppression and detection",
     "bench_boxes": "Box arithmetic and anchors",
@@ -75,6 +76,10 @@ def duration(seconds):
         return ""
     scale, unit = (1e6, "µs") if seconds < 9.995e-4 else (1e3, "ms") if seconds < 1 else (1, "s")
     return f"{seconds * scale:.3g} {unit}"
+
+
+def megabytes(size):
+    return "" if size is None else f"{size:.0f} MB"
 
 
 def times(ratio):

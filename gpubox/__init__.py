@@ -29,7 +29,7 @@ from ._boxes import (
 )
 from ._core.results import BoxTargets, Detections, Targets
 from ._detect import detect, nms
-from ._losses import hard_negative_mining
+from ._losses import focal_loss, hard_negative_mining, multibox_loss
 from .anchors import Anchors
 
 if TYPE_CHECKING:
@@ -66,10 +66,12 @@ __all__ = [
     "detect",
     "encode_boxes",
     "flip_boxes",
+    "focal_loss",
     "get_array_module",
     "hard_negative_mining",
     "letterbox_window",
     "load",
+    "multibox_loss",
     "nms",
     "normalize_bboxes",
     "parse_voc_annotation",
@@ -80,7 +82,7 @@ __all__ = [
 ]
 
 # Loaded on first use, which keeps parsers and frameworks out of `import gpubox`.
-_LAZY_MODULES = ("coco", "tf", "voc", "yolo")
+_LAZY_MODULES = ("coco", "keras", "tf", "voc", "yolo")
 _LAZY_NAMES = {
     "AnnotationError": "data",
     "AnnotationWarning": "data",
