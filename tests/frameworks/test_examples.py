@@ -3,6 +3,7 @@
 import math
 import sys
 
+import torch
 from PIL import Image
 
 from tests.processes import ROOT, run
@@ -31,3 +32,12 @@ def test_torchvision(tmp_path):
     assert len(losses) == 3
     assert all(0 < loss < math.inf for loss in losses)
     assert (tmp_path / "ssd.pt").exists()
+
+
+def test_anchor_free(tmp_path):
+    options = "--steps 4 --batch 2 --train-split train --test-split val"
+    output = run_example("train_anchor_free", tmp_path / "detector.pt", options)
+    _, ap, name, ap50 = output.splitlines()[-1].split()
+    assert name == "AP50"
+    assert 0 <= float(ap) <= float(ap50) <= 1
+    assert all(each.isfinite().all() for each in torch.load(tmp_path / "detector.pt").values())

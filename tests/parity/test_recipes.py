@@ -33,7 +33,8 @@ def used(monkeypatch):
     def watch(name, real):
         monkeypatch.setattr(gpubox, name, lambda *a, **k: calls.append(name) or real(*a, **k))
 
-    for name in "TaskAlignedAssigner", "HungarianAssigner", "FCOSAssigner", "match_proposals":
+    assigners = "TaskAlignedAssigner", "HungarianAssigner", "FCOSAssigner"
+    for name in *assigners, "match_proposals", "focal_loss":
         watch(name, getattr(gpubox, name))
     return calls
 
@@ -149,6 +150,22 @@ def test_fcos(shape, used):
     recipe("fcos").use_gpubox(model)
     assert_close(torchvision_loss(model, *inputs), expected)
     assert used == ["FCOSAssigner"]
+
+
+@pytest.mark.parametrize("shape", [(256, 384), (224, 352)], ids=str)
+def test_retinanet(shape, used):
+    sizes = {"min_size": shape[0], "max_size": shape[1]}
+    model = detection.RetinaNet(Pyramid(8, 16, 32, 64, 128), CLASSES, **sizes)
+    inputs, weights = batch(*shape, smallest=0.02), model.backbone.mix.weight
+
+    def loss_and_gradient():
+        loss = torchvision_loss(model, *inputs)
+        return loss, torch.autograd.grad(sum(loss.values()), weights)
+
+    expected = loss_and_gradient()
+    recipe("retinanet").use_gpubox(model, force="ties")
+    assert_close(loss_and_gradient(), expected)
+    assert used == ["focal_loss"] * 3
 
 
 def faster_rcnn(**sampling):

@@ -1,0 +1,1 @@
+"""Small trainings that show what an assigner does to accuracy, and to a whole step."""
