@@ -21,7 +21,9 @@ except RuntimeError as error:
     print(error)
 print(gpubox.available_backends())
 """
-KERNEL_TESTS = [f"tests/test_{name}.py" for name in ("assign", "iou", "mining", "nms", "rows")]
+KERNEL_TESTS = [
+    f"tests/test_{name}.py" for name in ("assign", "iou", "mining", "nms", "rows", "points")
+]
 
 
 def test_import_loads_nothing_heavy():

@@ -51,6 +51,8 @@ def every_kernel(rehearse):
     cases.assert_equals_definition(cases.tied_detection)
     cases.assert_equals_definition(cases.overlaps)
     cases.assert_equals_definition(cases.arithmetic)
+    for name in cases.RULES:
+        cases.assert_equals_definition(cases.point_rule, name)
 
 
 def _machine_and_rows(rehearse, *groups):

@@ -50,7 +50,7 @@ def measure(data: Dataset, matcher: Matcher) -> Coverage:
 
 def prospects(coverage: Coverage, matcher: Matcher, is_fitted: bool = False) -> Prospects:
     """Whether the shapes or the strides hold the anchors back."""
-    threshold = matcher.threshold
+    threshold = matcher.threshold or 0
     now = float(np.mean(coverage.best_iou > threshold)) if len(coverage.boxes) else 1
     if now > 1 - _WORTHWHILE or not 0 < threshold < 1 or not (levels := levels_of(matcher.anchors)):
         return Prospects(None, None, [])

@@ -23,7 +23,7 @@ def plot_coverage(
     with drawing(path, (11, 5.4), lettering) as figure:
         left, right = figure.subplots(1, 2)
         _draw_sizes(left, fit, matcher, lettering(anchors_name))
-        _draw_best_iou(right, fit, matcher.threshold)
+        _draw_best_iou(right, fit, matcher)
         figure.suptitle(title, fontweight="bold", fontsize=11)
         figure.legend(loc="outside lower center", ncols=4, frameon=False)
 
@@ -54,7 +54,7 @@ def _draw_sizes(axes: "Axes", fit: Coverage, matcher: Matcher, anchors_name: str
     axes.grid(alpha=0.25)
 
 
-def _draw_best_iou(axes: "Axes", fit: Coverage, threshold: float) -> None:
+def _draw_best_iou(axes: "Axes", fit: Coverage, matcher: Matcher) -> None:
     groups = [fit.best_iou[fit.outcomes == outcome] for outcome in Outcome]
     axes.hist(
         groups,
@@ -62,10 +62,11 @@ def _draw_best_iou(axes: "Axes", fit: Coverage, threshold: float) -> None:
         range=(0, 1),
         stacked=True,
         color=[COLOURS[outcome] for outcome in Outcome],
-        label=[f"{outcome.words}: {len(groups[outcome]):,}" for outcome in Outcome],
+        label=[f"{matcher.words(outcome)}: {len(groups[outcome]):,}" for outcome in Outcome],
     )
-    axes.axvline(threshold, color="black", linestyle="--", linewidth=1)
-    axes.text(threshold, 0.98, " threshold", transform=axes.get_xaxis_transform(), va="top")
+    if (threshold := matcher.threshold) is not None:
+        axes.axvline(threshold, color="black", linestyle="--", linewidth=1)
+        axes.text(threshold, 0.98, " threshold", transform=axes.get_xaxis_transform(), va="top")
     axes.set(xlim=(0, 1), xlabel="IoU with the best anchor", ylabel="boxes", title="Best IoU")
     axes.locator_params(axis="y", integer=True)
     axes.margins(y=0.1)

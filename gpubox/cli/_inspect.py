@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--plot", type=Path, metavar="FILE.png", help="also draw box sizes and best IoUs"
     )
     _matching.add_options(parser)
+    _matching.add_assigner_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -44,9 +45,9 @@ def run(args: argparse.Namespace) -> None:
         protect_dataset(args.plot, data, args.anchors)
     data.check_image_sizes(progress=True)
     fit = measure(data, matcher)
-    facts = _facts(data, matcher, fit, args.anchors)
+    facts = _facts(data, matcher, fit, matcher.name)
     if args.plot:
-        plot_coverage(args.plot, fit, matcher, title=facts["verdict"], anchors_name=args.anchors)
+        plot_coverage(args.plot, fit, matcher, title=facts["verdict"], anchors_name=matcher.name)
     if args.json:
         print(json.dumps(facts, indent=2))
     else:
@@ -92,6 +93,8 @@ def _verdict(fit: Coverage, matcher: Matcher) -> str:
     """The fit in one sentence, with its cause where the boxes are simply too small."""
     if not len(fit.labels):
         return "There are no boxes to match."
+    if matcher.threshold is None:
+        return f"The rule itself gives {fit.share:.0%} of the boxes a positive."
     missed = fit.outcomes != Outcome.OVER_THRESHOLD
     # A box inside an anchor has their ratio of areas as its IoU.
     least_size = sizes(matcher.anchors).min() * math.sqrt(matcher.threshold)
@@ -111,12 +114,13 @@ def _print_summary(data: Dataset, matcher: Matcher, facts: dict[str, Any]) -> No
     anchors, settings = facts["anchors"], facts["settings"]
     say(f"Read {data.summary()}")
     say(data.report.summary(spell=as_option))
+    threshold = "" if matcher.threshold is None else f"threshold {matcher.threshold:g}, "
     say(
         f"\nFit to {counted(anchors['count'], 'anchor')} ({anchors['name']}), "
-        f"threshold {settings['threshold']:g}, force {str(settings['force']).lower()}, "
+        f"{threshold}force {str(settings['force']).lower()}, "
         f"{matcher.framing}\n"
     )
-    columns = ["boxes", *(outcome.words for outcome in Outcome), "median best IoU"]
+    columns = ["boxes", *map(matcher.words, Outcome), "median best IoU"]
     by_class = [_row(tally["name"], tally) for tally in facts["classes"]]
     by_size = [_row(f"{t['from']:.0%} to {t['to']:.0%}", t) for t in facts["sizes"] if t["boxes"]]
     blank = [""] * (len(columns) + 1)

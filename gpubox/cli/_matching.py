@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import Assigner, anchors, normalize_bboxes
+from .. import Assigner, ATSSAssigner, FCOSAssigner, anchors, normalize_bboxes
 from .._assign import FORCES
 from .._core.units import PIXELS_FROM
 from ..data import Dataset
@@ -27,6 +27,19 @@ _PRESETS: dict[str, tuple[Callable[[], Any], int]] = {
 }
 _PRESET_NAMES = ", ".join([*_PRESETS, "retinanet"])
 _FORCE_RULES = {rule or "none": rule for rule in FORCES}
+# Each with the side of its anchors in strides.
+_POINT_RULES: dict[str, tuple[Callable[..., Any], int]] = {
+    "atss": (ATSSAssigner, 8),
+    "fcos": (FCOSAssigner, 1),
+}
+_POINT_STRIDES, _POINT_INPUT = (8, 16, 32, 64, 128), (640, 640)
+_IOU_DEFAULTS = {
+    "anchors": "ssd300",
+    "threshold": 0.5,
+    "inclusive": False,
+    "ignore_from": None,
+    "variances": (1.0, 1.0, 1.0, 1.0),
+}
 _MAX_BATCH = 64
 _TARGETS_PER_BATCH = 2**19  # 12 MB of dense targets
 
@@ -36,7 +49,6 @@ def add_options(parser: argparse.ArgumentParser, *, fitting: bool = False) -> No
     add = parser.add_argument_group("matching").add_argument
     add(
         "--anchors",
-        default="ssd300",
         metavar="PRESET|FILE.npy",
         help="the anchors to compare with: " * fitting
         + f"one of {_PRESET_NAMES}, or a file of (A, 4) corners (default: ssd300)",
@@ -54,7 +66,6 @@ def add_options(parser: argparse.ArgumentParser, *, fitting: bool = False) -> No
     add(
         "--threshold",
         type=float,
-        default=0.5,
         metavar="IOU",
         help="an anchor is positive above this IoU (default: 0.5)",
     )
@@ -69,9 +80,26 @@ def add_options(parser: argparse.ArgumentParser, *, fitting: bool = False) -> No
     add(
         "--variances",
         type=numbers(float, 4),
-        default=(1.0, 1.0, 1.0, 1.0),
         metavar="X,Y,W,H",
         help="divisors of the offsets (default: 1,1,1,1)",
+    )
+    parser.set_defaults(assigner="iou", point_strides=None, **_IOU_DEFAULTS)
+
+
+def add_assigner_options(parser: argparse.ArgumentParser) -> None:
+    """The rules that need no network, in place of matching by IoU."""
+    add = parser.add_argument_group("other rules").add_argument
+    add(
+        "--assigner",
+        choices=["iou", *_POINT_RULES],
+        help="atss and fcos assign to points, in an input of 640,640 by default (default: iou)",
+    )
+    add(
+        "--strides",
+        dest="point_strides",
+        type=numbers(int),
+        metavar="S,S,...",
+        help="of those points (default: 8,16,32,64,128)",
     )
 
 
@@ -94,13 +122,9 @@ def numbers(kind: type[float], count: int | None = None) -> Callable[[str], tupl
 class Outcome(IntEnum):
     """What a box gets from assignment."""
 
-    OVER_THRESHOLD = 0  # at least one anchor that passes the threshold
+    OVER_THRESHOLD = 0  # at least one anchor that passes the threshold, or that a point rule chose
     FORCED_ONLY = 1
     UNMATCHED = 2
-
-    @property
-    def words(self) -> str:
-        return self.name.lower().replace("_", " ")
 
 
 class Matches(NamedTuple):
@@ -117,12 +141,42 @@ class Matcher:
 
     Attributes:
         settings: The keyword arguments of the assigner that decide its results.
+        name: Of the anchors, or of the point rule.
+        threshold: The IoU that a positive must exceed; None under a point rule.
         input_shape: The network's `(height, width)`, if it is known.
         letterbox: The same if images are letterboxed, else None.
     """
 
     def __init__(self, args: argparse.Namespace, boxes: Any = None, **placement: Any) -> None:
         self.input_shape: tuple[int, int] | None = args.image_shape
+        self.threshold: float | None = None
+        self.name: str = args.anchors
+        if args.assigner in _POINT_RULES:
+            self._use_points(args)
+        else:
+            self._use_iou(args, boxes)
+        if args.letterbox and not self.input_shape:
+            raise ValueError("--letterbox needs the network's input size: add --image-shape H,W")
+        self.letterbox = self.input_shape if args.letterbox else None
+        self.assign = self._build(**self.settings, **placement)
+        self.anchors = np.asarray(self.assign.anchors)
+
+    def _use_points(self, args: argparse.Namespace) -> None:
+        unused = [name for name, value in _IOU_DEFAULTS.items() if getattr(args, name) != value]
+        if unused or args.force not in ("bipartite", "none"):
+            option = f"--{unused[0].replace('_', '-')}" if unused else f"--force {args.force}"
+            raise ValueError(f"{option} belongs to --assigner iou, not to {args.assigner}")
+        kind, scale = _POINT_RULES[args.assigner]
+        self.name, self.input_shape = args.assigner, args.image_shape or _POINT_INPUT
+        strides = args.point_strides or _POINT_STRIDES
+        self._build = partial(
+            kind, anchors.points(self.input_shape, strides, offset=0, scale=scale)
+        )
+        self.settings: dict[str, Any] = {"force": None if args.force == "none" else "nearest"}
+
+    def _use_iou(self, args: argparse.Namespace, boxes: Any) -> None:
+        if args.point_strides:
+            raise ValueError("--strides belongs to --assigner atss or fcos")
         if boxes is None:
             boxes = read_anchors(args.anchors, args.image_shape)
             if args.anchors in _PRESETS:
@@ -130,23 +184,28 @@ class Matcher:
                 if args.image_shape not in (None, (side, side)):
                     raise ValueError(f"{args.anchors} has a fixed input size of {side},{side}")
                 self.input_shape = side, side
-        if args.letterbox and not self.input_shape:
-            raise ValueError("--letterbox needs the network's input size: add --image-shape H,W")
-        self.letterbox = self.input_shape if args.letterbox else None
-        self.settings: dict[str, Any] = {
+        self._build, self.threshold = partial(Assigner, boxes), args.threshold
+        self.settings = {
             "threshold": args.threshold,
             "inclusive": args.inclusive,
             "ignore_from": args.ignore_from,
             "force": _FORCE_RULES[args.force],
             "variances": args.variances,
         }
-        self.assign = Assigner(boxes, **self.settings, **placement)
-        self.anchors, self.threshold = self.assign.anchors, self.assign.threshold
 
     @cached_property
-    def _unforced(self) -> Assigner:
-        settings: dict[str, Any] = {**self.settings, "force": None}
-        return Assigner(self.anchors, **settings)
+    def _unforced(self) -> Any:
+        return self._build(**{**self.settings, "force": None})
+
+    def words(self, outcome: Outcome) -> str:
+        if outcome == Outcome.OVER_THRESHOLD and self.threshold is None:
+            return "by the rule"
+        return outcome.name.lower().replace("_", " ")
+
+    @property
+    def unforced_anchor(self) -> str:
+        """What to call a positive that was not forced."""
+        return "chosen anchor" if self.threshold is None else "threshold anchor"
 
     @property
     def framing(self) -> str:

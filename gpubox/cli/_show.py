@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--box", type=int, metavar="N", help="draw the anchors of only the box with this number")
     _matching.add_options(parser)
+    _matching.add_assigner_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
         )
     matches = matcher.matches(boxes)
     box = None if args.box is None else args.box - 1
-    title = f"{data.ids[image]} with {Path(args.anchors).name} anchors"
+    title = f"{data.ids[image]} with {Path(matcher.name).name} anchors"
     plot_matches(args.output, data, image, matcher, matches, box, title)
 
     if data.report:
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     forced = matches.forced if box is None else matches.forced[matches.rows == box]
     drawn = counted(count, "box") if box is None else f"box {args.box} of {count}"
     say(
-        f"Wrote {args.output}: {drawn}, {counted((~forced).sum(), 'threshold anchor')}, "
+        f"Wrote {args.output}: {drawn}, {counted((~forced).sum(), matcher.unforced_anchor)}, "
         f"{forced.sum():,} forced"
     )
 

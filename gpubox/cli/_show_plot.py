@@ -86,7 +86,7 @@ def plot_matches(
                 _caption(
                     axes, boxes[row], caption, PALETTE[row % len(PALETTE)], 5 + 3.5 * weight**2
                 )
-        _legend(axes, outcomes[shown], forced, all_outlined)
+        _legend(axes, matcher, outcomes[shown], forced, all_outlined)
 
 
 def _best(
@@ -169,7 +169,11 @@ def _caption(axes: "Axes", box: NDArray[np.float32], text: str, colour: str, siz
 
 
 def _legend(
-    axes: "Axes", outcomes: NDArray[np.int8], forced: NDArray[np.bool_], all_outlined: bool
+    axes: "Axes",
+    matcher: Matcher,
+    outcomes: NDArray[np.int8],
+    forced: NDArray[np.bool_],
+    all_outlined: bool,
 ) -> None:
     from matplotlib.lines import Line2D
 
@@ -177,7 +181,7 @@ def _legend(
     entries: list[tuple[str, int, dict[str, Any]]] = [
         ("matched boxes", (~lost).sum(), {"linewidth": 3}),
         ("unmatched boxes", lost.sum(), {"linestyle": "", "marker": "x"}),
-        ("threshold anchors", (~forced).sum(), {"linewidth": 1}),
+        (f"{matcher.unforced_anchor}s", (~forced).sum(), {"linewidth": 1}),
         ("forced anchors", forced.sum(), {"linewidth": 1.3, "linestyle": "--"}),
     ]
     handles = [

@@ -86,3 +86,14 @@ def test_most_real_faces_are_too_small_for_ssd300(cli, real_data):
 
 def test_classes_that_the_files_lack_are_reported_not_refused(cli, sample):
     assert "14 objects skipped" in cli("inspect", sample, "--classes", "unicorn").out
+
+
+@pytest.mark.parametrize("rule", ["atss", "fcos"])
+def test_point_rules(cli, tmp_path, rule):
+    write_root(tmp_path, a=xml(obj("large", (20, 10, 60, 40)), obj("tiny", (71, 6, 72, 7))))
+    options = "--assigner", rule, "--image-shape", "100,200", "--origin", "0"
+    for force, expected in ("bipartite", (1, 1, 0)), ("none", (1, 0, 1)):
+        facts = json.loads(cli("inspect", tmp_path, *options, "--force", force, "--json").out)
+        assert outcomes(facts["all"]) == expected
+    assert "by the rule" in cli("inspect", tmp_path, *options, "--plot", "fit.png").out
+    assert "1 forced" in cli("show", tmp_path, *options, "-o", "shown.png").out

@@ -3,6 +3,8 @@
 A case takes a backend's name and returns a tuple of arrays.
 """
 
+import warnings
+
 import ml_dtypes
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpubox
 from gpubox._arrays import gpu, to_numpy
 
+from ..point_rules import RULES, scene_for
 from ..strategies import lattice_boxes, smooth_boxes
 
 
@@ -84,6 +87,14 @@ def arithmetic(backend):
     matches = gpubox.Assigner(boxes[0], backend=backend)([boxes[0], boxes[1, :2]]).matches
     cropped = gpubox.crop_boxes(boxes, boxes[:, 0], image_shape=boxes[:, 1, 2:])
     return to_numpy(matches), to_numpy(cropped)
+
+
+def point_rule(backend, name="task-aligned", **options):
+    """A crowd in which boxes contest points, and many need a forced one."""
+    points = gpubox.anchors.points((64, 96), scale=4, pixels=True)
+    scene = scene_for(np.random.default_rng(6), points, 40)
+    with warnings.catch_warnings(action="ignore"):
+        return RULES[name].run(points, scene, backend=backend, **options)[:3]
 
 
 def overlaps(backend, kind="iou", dtype="f4"):

@@ -27,6 +27,8 @@ def variants():
         cases.collisions("cuda")
         cases.dense_nms("cuda")
         cases.arithmetic("cuda")
+        for name in cases.RULES:
+            cases.point_rule("cuda", name)
         for dtype in "float16", "bfloat16":
             cases.tied_mining("cuda", (1, 9), dtype_named(dtype))
         for dtype in "f4", "f8":

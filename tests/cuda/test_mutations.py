@@ -67,6 +67,21 @@ MUTATIONS = {
         "if (seen == holder) return holder;",
         "if (seen == holder || holder >= 0) return holder;",
     ),
+    "a contested point stays with its first box": (
+        cases.point_rule,
+        "if (!is_first) atomicExch(match, CONTESTED);",
+        "",
+    ),
+    "a box that loses its forced point gives up": (
+        cases.point_rule,
+        "if (held == FREE) return;",
+        "if (held >= FORCED) return;",
+    ),
+    "no barrier before shortlists are merged": (
+        cases.point_rule,
+        f"size ? key : 0;\n        {BARRIER}",
+        "size ? key : 0;",
+    ),
     "lanes past the last anchor write": (cases.collisions, "if (!exists) continue;", ""),
     "empty places are left unwritten": (
         partial(cases.tied_detection, max_detections=3000),

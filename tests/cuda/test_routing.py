@@ -5,6 +5,7 @@ import pytest
 
 import gpubox
 
+from ..point_rules import RULES, scene_for
 from ..strategies import smooth_boxes
 from .cases import assert_same
 
@@ -167,6 +168,27 @@ def test_nms_of_a_few_hundred_is_three_launches_and_one_wait(emulated, by_class)
     labels = scores > 0.3 if by_class else None
     record = traffic(emulated, lambda: gpubox.nms(boxes, scores, 0.5, labels=labels))
     assert (record.uploads, record.waits, record.operations, len(record.launches)) == (0, 1, [], 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "launches"), [("task-aligned", 5), ("SimOTA", 5), ("ATSS", 4), ("FCOS", 4)]
+)
+def test_point_rules_are_a_few_launches_in_little_memory(emulated, name, launches):
+    points, rule = gpubox.anchors.points((64, 96), pixels=True), RULES[name]
+    scene = scene_for(np.random.default_rng(0), points, 30)
+    arrays = [emulated.asarray(x) for x in (scene.boxes, scene.labels, *rule.predictions(scene))]
+    assign = rule.kind(points, check=False)
+    record = traffic(emulated, lambda: assign(*arrays))
+    assert (record.uploads, record.waits, record.operations) == (0, 0, [])
+    assert len(record.launches) == launches
+    assert record.allocated <= 2 * len(points) * (28 + 16)
+
+
+def test_host_boxes_go_to_the_predictions(cupy):
+    points = gpubox.anchors.points((64, 96), pixels=True)
+    scene, assign = scene_for(np.random.default_rng(0), points, 3), gpubox.SimOTAAssigner(points)
+    found = assign(*scene[:2], *map(cupy.asarray, scene[2:]))
+    assert_same([part.get() for part in found[:3]], assign(*scene)[:3])
 
 
 def test_assignment_allocates_nothing_but_its_outputs(emulated):

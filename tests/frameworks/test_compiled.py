@@ -19,9 +19,16 @@ from tests.frameworks.calls import (
     assign,
     parts,
 )
+from tests.point_rules import RULES, scene_for
 from tests.processes import run_python
 
-KERNELS = {**NEED_VALUES, "mining": CALLS["mining"]}
+POINTS = gpubox.anchors.points((64, 96), scale=4, pixels=True)
+SCENE = scene_for(np.random.default_rng(0), POINTS, 3)
+POINT_RULES = {
+    name: (rule.kind(POINTS), SCENE.boxes, SCENE.labels.astype("i4"), *rule.predictions(SCENE))
+    for name, rule in RULES.items()
+}
+KERNELS = {**NEED_VALUES, **POINT_RULES, "mining": CALLS["mining"]}
 FIXED_SHAPES = [name for name in KERNELS if name != "nms"]
 
 
@@ -38,9 +45,9 @@ def exported(function, *tensors, **options):
     return torch.export.export(Step(), tensors, **options)
 
 
-@pytest.mark.parametrize("name", [name for name in CALLS if name != "ssd_encode"])
+@pytest.mark.parametrize("name", [name for name in CALLS | KERNELS if name != "ssd_encode"])
 def test_torch_compile_makes_one_graph(name):
-    function, *arrays = CALLS[name]
+    function, *arrays = (CALLS | KERNELS)[name]
     found = whole_graph(function)(*map(torch.tensor, arrays))
     assert_same(found, function(*arrays), torch.Tensor, 1e-5)
 

@@ -57,14 +57,14 @@ def assign_points(
 
     if rows:
         if is_dynamic:
-            launch("claim.cu", "fill_pool", images * rows * _THREADS)
-        launch("claim.cu", "claim_points", images * rows * _THREADS)
+            launch("choose.cu", "fill_pool", images * rows * _THREADS)
+        launch("choose.cu", "claim_points", images * rows * _THREADS)
         if module.SELECTION == Selection.BEST:
-            launch("claim.cu", "keep_best", images * rows * _THREADS)
+            launch("choose.cu", "keep_best", images * rows * _THREADS)
         if rule.forces:
-            launch("targets.cu", "resolve_points", images * count)
-            launch("targets.cu", "force_points", images * rows * WARP)
-    launch("targets.cu", "write_box_targets", images * count)
+            launch("finish.cu", "resolve_points", images * count)
+            launch("finish.cu", "force_points", images * rows * WARP)
+    launch("finish.cu", "write_box_targets", images * count)
     return zeros[-1]
 
 
