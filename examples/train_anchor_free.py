@@ -37,7 +37,9 @@ class Detector(nn.Module):
         for head in self.heads:
             nn.init.constant_(head.bias[:4], 1.5)
             nn.init.constant_(head.bias[4:], -5)  # Nearly every point is background.
-        self.register_buffer("cells", gpubox.box_convert(torch.tensor(POINTS.boxes), "xyxy", "cxcywh"))
+        self.register_buffer(
+            "cells", gpubox.box_convert(torch.tensor(POINTS.boxes), "xyxy", "cxcywh")
+        )
 
     def forward(self, pictures):
         fine = self.fine(pictures / 127.5 - 1)
@@ -83,7 +85,9 @@ def random_batches(data, size):
         extents = gpubox.denormalize_bboxes(windows, SHAPE).tolist()
         pictures = as_tensor(
             [
-                letterboxed(data.image_path(i)).transform(SHAPE[::-1], Image.EXTENT, extent, Image.BILINEAR)
+                letterboxed(data.image_path(i)).transform(
+                    SHAPE[::-1], Image.EXTENT, extent, Image.BILINEAR
+                )
                 for i, extent in zip(chosen.tolist(), extents, strict=True)
             ]
         )
@@ -142,7 +146,9 @@ def main():
     first = test.to_pixels(detect(model, test, [0]), [0], letterbox=SHAPE)
     for box, score, label in zip(first.boxes[0], first.scores[0], first.labels[0], strict=True):
         if score > 0.5:
-            print(f"{test.ids[0]}: {test.class_names[label - 1]} {score:.2f} at {box.round().tolist()}")
+            print(
+                f"{test.ids[0]}: {test.class_names[label - 1]} {score:.2f} at {box.round().tolist()}"
+            )
     scores = gpubox.coco.evaluate(found, test, indices, letterbox=SHAPE)
     print(f"AP {scores.ap:.3f}  AP50 {scores.ap50:.3f}")
 

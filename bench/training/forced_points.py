@@ -71,7 +71,9 @@ class TaskAligned(PointDetector):
         self.count(labels, targets)
         quality = targets.quality
         classes = gpubox.focal_loss(logits, targets.labels, alpha=None, gamma=0, quality=quality)
-        return 0.5 * classes / quality.sum().clamp(min=1) + 7.5 * box_loss(predicted, targets, "ciou")
+        return 0.5 * classes / quality.sum().clamp(min=1) + 7.5 * box_loss(
+            predicted, targets, "ciou"
+        )
 
     def scores(self, _, logits):
         return logits.sigmoid()
@@ -90,7 +92,9 @@ class FCOS(PointDetector):
         self.count(labels, targets)
         positive = targets.labels > 0
         classes = gpubox.focal_loss(logits, targets.labels) / positive.sum()
-        centres = F.binary_cross_entropy_with_logits(centreness[positive], targets.quality[positive])
+        centres = F.binary_cross_entropy_with_logits(
+            centreness[positive], targets.quality[positive]
+        )
         return classes + centres + 2 * box_loss(predicted, targets, "giou")
 
     def scores(self, centreness, logits):
@@ -124,7 +128,9 @@ def main():
                 model = RULES[rule](len(names), args.shape, force)
                 runs.append(train_and_score(model, train, test, args.steps))
                 left_out += (1 - model.boxes_with_a_positive / model.boxes_seen) / args.seeds
-            print_row([rule, "`None`" if force is None else f'`"{force}"`', f"{left_out:.1%}"], runs)
+            print_row(
+                [rule, "`None`" if force is None else f'`"{force}"`', f"{left_out:.1%}"], runs
+            )
 
 
 if __name__ == "__main__":

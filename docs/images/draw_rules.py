@@ -10,7 +10,9 @@ import gpubox
 
 SHAPE = 192, 256
 STRIDES = 8, 16, 32
-BOXES = np.float32([(14, 22, 150, 170), (106, 98, 190, 156), (214, 26, 233, 122), (175, 47, 179, 51)])
+BOXES = np.float32(
+    [(14, 22, 150, 170), (106, 98, 190, 156), (214, 26, 233, 122), (175, 47, 179, 51)]
+)
 LABELS = np.array([1, 2, 3, 4])
 COLOURS = np.array(["#0072b2", "#d55e00", "#009e73", "#cc79a7"])
 POINTS = gpubox.anchors.points(SHAPE, STRIDES, pixels=True)
@@ -43,7 +45,10 @@ def rules():
 figure = Figure(figsize=(10, 5.8), layout="constrained")
 strides = gpubox.box_convert(POINTS.boxes, "xyxy", "cxcywh")[:, 2]
 for axes, (name, anchors, targets) in zip(figure.subplots(2, 3).flat, rules(), strict=True):
-    centres, positive = gpubox.box_convert(anchors.boxes, "xyxy", "cxcywh")[:, :2], targets.labels > 0
+    centres, positive = (
+        gpubox.box_convert(anchors.boxes, "xyxy", "cxcywh")[:, :2],
+        targets.labels > 0,
+    )
     axes.scatter(*centres[strides == STRIDES[0]].T, s=1, c="#cccccc", lw=0)
     for (x1, y1, x2, y2), colour in zip(BOXES, COLOURS, strict=True):
         axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, ec=colour, lw=1.5))

@@ -1,12 +1,13 @@
 """A gpubox dataset through torchvision's `transforms.v2`, into batches that any assigner takes.
 
-`DataLoader(Augmented(data, transform), 16, collate_fn=collate)`. The transform must end at one size
-and leave the boxes XYXY. They are in pixels, so build the anchors with `pixels=True`.
+`DataLoader(Augmented(data, transform), 16, collate_fn=collate)`. The transform must end at one size.
+Boxes come out as XYXY in pixels, so build the anchors with `pixels=True`.
 """
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.io import decode_image
+from torchvision.transforms.v2.functional import convert_bounding_box_format
 from torchvision.tv_tensors import BoundingBoxes, Image
 
 import gpubox
@@ -25,14 +26,16 @@ class Augmented(torch.utils.data.Dataset):
         shape = tuple(image.shape[1:])
         pixels = gpubox.denormalize_bboxes(boxes, shape)
         boxes = BoundingBoxes(pixels, format="XYXY", canvas_size=shape)
-        return self.transform(image, {"boxes": boxes, "labels": labels})
+        image, target = self.transform(image, {"boxes": boxes, "labels": labels})
+        # Padding gives a plain tensor, which no longer says what its format is.
+        return (
+            image,
+            convert_bounding_box_format(target["boxes"], new_format="XYXY"),
+            target["labels"],
+        )
 
 
 def collate(samples):
     """A box that a crop left without area is padding to gpubox, so none has to be removed."""
-    images, targets = zip(*samples, strict=True)
-    boxes, labels = (
-        pad_sequence([target[key] for target in targets], batch_first=True)
-        for key in ("boxes", "labels")
-    )
-    return torch.stack(images), boxes, labels
+    images, *ragged = zip(*samples, strict=True)
+    return torch.stack(images), *(pad_sequence(part, batch_first=True) for part in ragged)

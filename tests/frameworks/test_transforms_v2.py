@@ -50,7 +50,6 @@ def test_boxes_that_a_crop_removes_are_padding(data):
     assert matched == [set(image.nonzero().flatten().tolist()) for image in is_left]
 
 
-def test_another_box_format_is_refused(data):
-    with pytest.raises(ValueError, match="XYWH"):
-        batch = batch_through(data, v2.ConvertBoundingBoxFormat("XYWH"))
-        gpubox.FCOSAssigner(gpubox.anchors.points(SHAPE, pixels=True))(*batch[1:])
+def test_a_transform_may_change_the_box_format(data):
+    _, boxes, _ = batch_through(data, v2.ConvertBoundingBoxFormat("XYWH"))
+    assert_close(boxes, in_pixels(data)[0])
