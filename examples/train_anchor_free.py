@@ -14,8 +14,9 @@ from torch import nn
 
 import gpubox
 
-SHAPE = 192, 256  # The network's input: height and width.
-STRIDES = 8, 16
+SHAPE = 144, 192  # The network's input: height and width.
+STRIDES = 4, 8, 16
+GREY = 128, 128, 128
 POINTS = gpubox.anchors.points(SHAPE, STRIDES)
 assign = gpubox.TaskAlignedAssigner(POINTS, from_logits=True)
 
@@ -30,26 +31,32 @@ class Detector(nn.Module):
 
     def __init__(self, classes):
         super().__init__()
-        self.fine = nn.Sequential(layer(3, 16, 2), layer(16, 24, 2), layer(24, 48, 2))
-        self.coarse = nn.Sequential(layer(48, 48, 2), layer(48, 48), layer(48, 48, dilation=2))
-        self.merge = layer(48, 48)
-        self.heads = nn.ModuleList(nn.Conv2d(48, 4 + classes, 3, padding=1) for _ in STRIDES)
-        for head in self.heads:
-            nn.init.constant_(head.bias[:4], 1.5)
-            nn.init.constant_(head.bias[4:], -5)  # Nearly every point is background.
-        self.register_buffer(
-            "cells", gpubox.box_convert(torch.tensor(POINTS.boxes), "xyxy", "cxcywh")
+        self.down = nn.ModuleList(
+            [
+                nn.Sequential(layer(3, 16, 2), layer(16, 32, 2)),
+                nn.Sequential(layer(32, 32, 2), layer(32, 32)),
+                nn.Sequential(layer(32, 64, 2), layer(64, 64), layer(64, 32)),
+            ]
         )
+        self.up = nn.ModuleList([layer(32, 32), layer(32, 32)])
+        self.heads = nn.ModuleList(nn.Conv2d(32, 4 + classes, 1) for _ in STRIDES)
+        for head in self.heads:
+            nn.init.constant_(head.bias[:4], 2)
+            nn.init.constant_(head.bias[4:], -5)  # Nearly every point is background.
+        cells = gpubox.box_convert(torch.tensor(POINTS.boxes), "xyxy", "cxcywh")
+        self.register_buffer("cells", cells)
 
     def forward(self, pictures):
-        fine = self.fine(pictures / 127.5 - 1)
-        coarse = self.coarse(fine)
-        fine = self.merge(fine + F.interpolate(coarse, scale_factor=2))
-        levels = [head(level) for head, level in zip(self.heads, (fine, coarse), strict=True)]
-        outputs = torch.cat([level.flatten(2).mT for level in levels], 1)
+        fine = self.down[0](pictures / 127.5 - 1)
+        middle = self.down[1](fine)
+        coarse = self.down[2](middle)
+        middle = self.up[0](middle + F.interpolate(coarse, scale_factor=2))
+        fine = self.up[1](fine + F.interpolate(middle, scale_factor=2))
+        levels = zip(self.heads, (fine, middle, coarse), strict=True)
+        outputs = torch.cat([head(level).flatten(2).mT for head, level in levels], 1)
         # The first four outputs are the distances to the box's sides, in cells.
-        centres, sizes, sides = self.cells[:, :2], self.cells[:, 2:], F.softplus(outputs[..., :4])
-        corners = centres - sides[..., :2] * sizes, centres + sides[..., 2:] * sizes
+        centres, sizes = self.cells[:, :2], self.cells[:, 2:]
+        corners = centres - outputs[..., :2] * sizes, centres + outputs[..., 2:4] * sizes
         return torch.cat(corners, -1), outputs[..., 4:]
 
 
@@ -66,7 +73,13 @@ def loss_of(model, pictures, boxes, labels, crowds):
 @lru_cache(maxsize=4096)
 def letterboxed(path):
     with Image.open(path) as picture:
-        return ImageOps.pad(ImageOps.exif_transpose(picture).convert("RGB"), SHAPE[::-1])
+        upright = ImageOps.exif_transpose(picture).convert("RGB")
+    return ImageOps.pad(upright, SHAPE[::-1], color=GREY)
+
+
+def cropped(picture, window):
+    extent = gpubox.denormalize_bboxes(window, SHAPE).tolist()
+    return picture.transform(picture.size, Image.EXTENT, extent, Image.BILINEAR, fillcolor=GREY)
 
 
 def as_tensor(pictures):
@@ -77,24 +90,19 @@ def random_batches(data, size):
     """Pictures, boxes, labels and crowds: zoomed, shifted and mirrored at random."""
     # Padded once for the whole dataset, so that every step has one shape and is compiled once.
     everything = range(len(data))
-    boxes, labels = map(torch.from_numpy, data.batch(everything, letterbox=SHAPE))
-    crowds = torch.from_numpy(data.ignore_regions(everything, letterbox=SHAPE))
+    boxes, labels = data.batch(everything, letterbox=SHAPE)
+    crowds = data.ignore_regions(everything, letterbox=SHAPE)
+    rng = np.random.default_rng(torch.initial_seed())
     while True:
-        chosen = torch.randint(len(data), (size,))
-        windows = torch.tensor([0, 0, 1, 1]) + torch.empty(size, 4).uniform_(-0.12, 0.12)
-        extents = gpubox.denormalize_bboxes(windows, SHAPE).tolist()
-        pictures = as_tensor(
-            [
-                letterboxed(data.image_path(i)).transform(
-                    SHAPE[::-1], Image.EXTENT, extent, Image.BILINEAR
-                )
-                for i, extent in zip(chosen.tolist(), extents, strict=True)
-            ]
-        )
+        chosen = rng.integers(len(data), size=size)
+        windows = np.float32([0, 0, 1, 1]) + rng.uniform(-0.08, 0.08, (size, 4)).astype("f4")
+        pictures = [letterboxed(data.image_path(i)) for i in chosen]
+        pictures = as_tensor(list(map(cropped, pictures, windows)))
+        across, down = (rng.random(2) < 0.5).tolist()
         moved = [gpubox.crop_boxes(each[chosen], windows) for each in (boxes, crowds)]
-        if torch.rand(()) < 0.5:
-            pictures, moved = pictures.flip(-1), [gpubox.flip_boxes(each) for each in moved]
-        yield pictures, moved[0], labels[chosen], moved[1]
+        moved = [gpubox.flip_boxes(each, horizontal=across, vertical=down) for each in moved]
+        pictures = pictures.flip([3] * across + [2] * down)
+        yield pictures, *map(torch.from_numpy, (moved[0], labels[chosen], moved[1]))
 
 
 def train(model, data, steps, batch_size, compiled=True):
@@ -109,7 +117,7 @@ def train(model, data, steps, batch_size, compiled=True):
         loss.backward()
         optimizer.step()
         schedule.step()
-        if step % 200 == 0:
+        if step % 500 == 0:
             print(f"step {step}: loss {loss.item():.3f}", flush=True)
 
 
@@ -118,7 +126,7 @@ def detect(model, data, indices):
     """The detections in these images, in 0..1 of the network's input."""
     pictures = as_tensor([letterboxed(data.image_path(i)) for i in indices])
     predicted, logits = model.eval()(pictures.to(model.cells.device))
-    return gpubox.detect(predicted, logits.sigmoid(), background=False, iou_threshold=0.6)
+    return gpubox.detect(predicted, logits.sigmoid(), background=False, iou_threshold=0.5)
 
 
 def main():
@@ -126,7 +134,7 @@ def main():
     parser.add_argument("path", help="a dataset's folder")
     parser.add_argument("--train-split", default="trainval")
     parser.add_argument("--test-split", default="test")
-    parser.add_argument("--steps", type=int, default=2400)
+    parser.add_argument("--steps", type=int, default=4000)
     parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--eager", action="store_true", help="do without a C++ compiler")
@@ -146,9 +154,7 @@ def main():
     first = test.to_pixels(detect(model, test, [0]), [0], letterbox=SHAPE)
     for box, score, label in zip(first.boxes[0], first.scores[0], first.labels[0], strict=True):
         if score > 0.5:
-            print(
-                f"{test.ids[0]}: {test.class_names[label - 1]} {score:.2f} at {box.round().tolist()}"
-            )
+            print(test.ids[0], test.class_names[label - 1], f"{score:.2f}", box.round().tolist())
     scores = gpubox.coco.evaluate(found, test, indices, letterbox=SHAPE)
     print(f"AP {scores.ap:.3f}  AP50 {scores.ap50:.3f}")
 

@@ -11,7 +11,7 @@ import gpubox
 SHAPE = 192, 256
 STRIDES = 8, 16, 32
 BOXES = np.float32(
-    [(14, 22, 150, 170), (106, 98, 190, 156), (214, 26, 233, 122), (175, 47, 179, 51)]
+    [(14, 22, 150, 170), (106, 98, 190, 156), (214, 26, 233, 122), (190, 62, 195, 67)]
 )
 LABELS = np.array([1, 2, 3, 4])
 COLOURS = np.array(["#0072b2", "#d55e00", "#009e73", "#cc79a7"])
@@ -19,7 +19,7 @@ POINTS = gpubox.anchors.points(SHAPE, STRIDES, pixels=True)
 
 
 def half_trained():
-    """Each point predicts the nearest box, and the better the nearer it is to a spot in that box."""
+    """Each point predicts the nearest box, and does so best at a spot off that box's centre."""
     cells = gpubox.box_convert(POINTS.boxes, "xyxy", "cxcywh")
     sides = BOXES[:, 2:] - BOXES[:, :2]
     spots = BOXES[:, :2] + sides * (0.4, 0.3)

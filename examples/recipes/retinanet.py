@@ -1,6 +1,6 @@
 """gpubox's assigner and focal loss in torchvision's RetinaNet: `use_gpubox(model)`.
 
-With `force="ties"` the loss is torchvision's own. By default each small box gets one centred anchor.
+With `force="ties"` the loss is torchvision's own. By default a small box gets one centred anchor.
 """
 
 from functools import cache, partial

@@ -1,6 +1,6 @@
 """A gpubox dataset through torchvision's `transforms.v2`, into batches that any assigner takes.
 
-`DataLoader(Augmented(data, transform), 16, collate_fn=collate)`. The transform must end at one size.
+`DataLoader(Augmented(data, transform), 16, collate_fn=collate)`. Images must end up one size.
 Boxes come out as XYXY in pixels, so build the anchors with `pixels=True`.
 """
 
