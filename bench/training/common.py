@@ -32,8 +32,8 @@ def per_anchor(output, columns):
 class Split:
     """A split's pictures, stretched to `shape`, and its boxes in 0..1."""
 
-    def __init__(self, path, name, shape):
-        self.data = gpubox.load(path, split=name)
+    def __init__(self, path, name, shape, classes=None):
+        self.data = gpubox.load(path, classes, split=name)
         self.indices = range(len(self.data))
         pictures = np.stack(
             [Image.open(self.data.image_path(i)).resize(shape[::-1]) for i in self.indices]

@@ -11,35 +11,19 @@ import gpubox
 
 from .common import Split, layer, parser_for, per_anchor, print_header, print_row, train_and_score
 
-STRIDES = 16, 32, 64
-
-
-def from_sides(outputs, centres, sizes):
-    """As in FCOS and YOLOv8, a box always holds its point."""
-    sides = F.softplus(outputs)
-    return torch.cat([centres - sides[..., :2] * sizes, centres + sides[..., 2:] * sizes], -1)
-
-
-def from_centre(outputs, centres, sizes):
-    """As in YOLOX, a box may lie beside its point."""
-    middle, half = centres + outputs[..., :2] * sizes, outputs[..., 2:].exp() * sizes / 2
-    return torch.cat([middle - half, middle + half], -1)
-
 
 class PointDetector(nn.Module):
-    """Each point predicts a box, a centreness, and the classes."""
+    """Each point predicts its distances to a box's sides, a centreness, and the classes."""
 
-    def __init__(self, classes, shape, decode):
+    def __init__(self, classes, points):
         super().__init__()
         self.stem = nn.Sequential(layer(3, 8, 2), layer(8, 16, 2), layer(16, 32, 2))
-        finest = nn.Sequential(layer(32, 48, 2), layer(48, 48))
+        finest = nn.Sequential(layer(32, 48, int(points.strides[0]) // 8), layer(48, 48))
         self.levels = nn.ModuleList([finest, layer(48, 48, 2), layer(48, 48, 2)])
-        self.heads = nn.ModuleList(nn.Conv2d(48, 5 + classes, 1) for _ in STRIDES)
+        self.heads = nn.ModuleList(nn.Conv2d(48, 5 + classes, 1) for _ in self.levels)
         for head in self.heads:
             nn.init.constant_(head.bias[5:], -4)
-        self.points = gpubox.anchors.points(shape, STRIDES)
-        self.cells = gpubox.box_convert(torch.tensor(self.points.boxes), "xyxy", "cxcywh")
-        self.decode = decode
+        self.cells = gpubox.box_convert(torch.tensor(points.boxes), "xyxy", "cxcywh")
         self.boxes_seen = self.boxes_with_a_positive = 0
 
     def forward(self, pictures):
@@ -48,7 +32,12 @@ class PointDetector(nn.Module):
             features = level(features)
             parts.append(per_anchor(head(features), head.out_channels))
         outputs = torch.cat(parts, 1)
-        predicted = self.decode(outputs[..., :4], self.cells[:, :2], self.cells[:, 2:])
+        # As in FCOS and YOLOv8 a box holds its point, which is the hard case for a forced one.
+        centres, sides = (
+            self.cells[:, :2],
+            F.softplus(outputs[..., :4]) * self.cells[:, 2:].repeat(1, 2),
+        )
+        predicted = torch.cat([centres - sides[..., :2], centres + sides[..., 2:]], -1)
         return predicted, outputs[..., 4], outputs[..., 5:]
 
     def count(self, labels, targets):
@@ -72,9 +61,9 @@ def box_loss(predicted, targets, kind):
 class TaskAligned(PointDetector):
     """YOLO's loss: the quality is the class's target, and weighs the box's loss."""
 
-    def __init__(self, classes, shape, decode, force):
-        super().__init__(classes, shape, decode)
-        self.assign = gpubox.TaskAlignedAssigner(self.points, from_logits=True, force=force)
+    def __init__(self, classes, points, force):
+        super().__init__(classes, points)
+        self.assign = gpubox.TaskAlignedAssigner(points, from_logits=True, force=force)
 
     def loss(self, pictures, boxes, labels):
         predicted, _, logits = self(pictures)
@@ -93,9 +82,9 @@ class TaskAligned(PointDetector):
 class FCOS(PointDetector):
     """FCOS's loss: the quality is the centreness's target, and weighs the box's loss."""
 
-    def __init__(self, classes, shape, decode, force):
-        super().__init__(classes, shape, decode)
-        self.assign = gpubox.FCOSAssigner(self.points, force=force)
+    def __init__(self, classes, points, force):
+        super().__init__(classes, points)
+        self.assign = gpubox.FCOSAssigner(points, force=force)
 
     def loss(self, pictures, boxes, labels):
         predicted, centreness, logits = self(pictures)
@@ -113,24 +102,27 @@ class FCOS(PointDetector):
 
 
 class ATSS(FCOS):
-    def __init__(self, classes, shape, decode, force):
-        super().__init__(classes, shape, decode, force)
-        anchors = gpubox.anchors.points(shape, STRIDES, scale=8)
+    def __init__(self, classes, points, force):
+        super().__init__(classes, points, force)
+        anchors = gpubox.anchors.points(points.image_shape, points.strides, scale=8)
         self.assign = gpubox.ATSSAssigner(anchors, force=force)
 
 
 RULES = {"task-aligned": TaskAligned, "fcos": FCOS, "atss": ATSS}
-HEADS = {"centre": from_centre, "sides": from_sides}
 
 
 def main():
     parser = parser_for(__doc__, steps=800)
     parser.add_argument("--rules", nargs="+", choices=RULES, default=list(RULES))
-    parser.add_argument("--head", choices=HEADS, default="centre")
     parser.add_argument("--shape", nargs=2, type=int, default=(64, 96))
+    parser.add_argument("--stride", type=int, choices=(8, 16), default=16, help="the finest")
+    parser.add_argument("--classes", nargs="+")
     args = parser.parse_args()
+    points = gpubox.anchors.points(args.shape, [args.stride, 2 * args.stride, 4 * args.stride])
     torch.set_num_threads(1)
-    train, test = (Split(args.path, name, args.shape) for name in ("trainval", "test"))
+    train, test = (
+        Split(args.path, name, args.shape, args.classes) for name in ("trainval", "test")
+    )
     names = train.data.class_names
     print_header("Rule", "`force`", "Boxes with no positive", *names, "Mean")
     for rule in args.rules:
@@ -138,7 +130,7 @@ def main():
             runs, left_out = [], 0
             for seed in range(args.seeds):
                 torch.manual_seed(seed)
-                model = RULES[rule](len(names), args.shape, HEADS[args.head], force)
+                model = RULES[rule](len(names), points, force)
                 runs.append(train_and_score(model, train, test, args.steps))
                 left_out += (1 - model.boxes_with_a_positive / model.boxes_seen) / args.seeds
             print_row(
