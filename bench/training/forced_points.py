@@ -33,10 +33,8 @@ class PointDetector(nn.Module):
             parts.append(per_anchor(head(features), head.out_channels))
         outputs = torch.cat(parts, 1)
         # As in FCOS and YOLOv8 a box holds its point, which is the hard case for a forced one.
-        centres, sides = (
-            self.cells[:, :2],
-            F.softplus(outputs[..., :4]) * self.cells[:, 2:].repeat(1, 2),
-        )
+        centres, sizes = self.cells[:, :2], self.cells[:, 2:].repeat(1, 2)
+        sides = F.softplus(outputs[..., :4]) * sizes
         predicted = torch.cat([centres - sides[..., :2], centres + sides[..., 2:]], -1)
         return predicted, outputs[..., 4], outputs[..., 5:]
 
@@ -91,11 +89,10 @@ class FCOS(PointDetector):
         targets = self.assign(boxes, labels)
         self.count(labels, targets)
         positive = targets.labels > 0
-        classes = gpubox.focal_loss(logits, targets.labels) / positive.sum()
-        centres = F.binary_cross_entropy_with_logits(
-            centreness[positive], targets.quality[positive]
-        )
-        return classes + centres + 2 * box_loss(predicted, targets, "giou")
+        quality, count = targets.quality[positive], positive.sum().clamp(min=1)
+        classes = gpubox.focal_loss(logits, targets.labels)
+        centres = F.binary_cross_entropy_with_logits(centreness[positive], quality, reduction="sum")
+        return (classes + centres) / count + 2 * box_loss(predicted, targets, "giou")
 
     def scores(self, centreness, logits):
         return (logits.sigmoid() * centreness.sigmoid()[..., None]).sqrt()
