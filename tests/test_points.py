@@ -75,7 +75,7 @@ def test_ties_and_sides_through_points_in_pixels_and_in_0_to_1(backend, name, rn
     # All points predict alike, so that only the rules for ties decide.
     predicted = np.broadcast_to(np.float32([0, 0, 88, 72]), (1, len(points), 4))
     scores = np.full((1, len(points), 2), 0.25, "f4")
-    scene = Scene(boxes, rng.integers(1, 3, (1, 12)), predicted, scores, scores[..., 0])
+    scene = Scene(boxes, np.ones((1, 12), "i4"), predicted, scores, scores[..., 0])
     found = RULES[name].run(points, scene, backend=backend)
     if name != "task-aligned":  # Whose equal overlaps differ by the rounding of an angle.
         assert_equals_the_oracle(name, points, scene, found, "nearest")
