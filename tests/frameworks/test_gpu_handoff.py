@@ -56,6 +56,7 @@ def events(monkeypatch):
 
     stream = SimpleNamespace(synchronize=noting("wait for CuPy"))
     cuda = SimpleNamespace(Device=lambda _: nullcontext(), get_current_stream=lambda: stream)
+    cuda.runtime = SimpleNamespace(getDevice=lambda: 0)
     cupy = SimpleNamespace(cuda=cuda, from_dlpack=noting("borrow", borrow))
     monkeypatch.setattr(gpu, "cupy", lambda: cupy)
     monkeypatch.setattr(_tensorflow, "_gpu_index", lambda _: 0)
@@ -74,6 +75,14 @@ def test_tensorflow_has_its_own_copy_before_cupy_may_reuse_the_memory(events, pa
     tidying = [] if part == slice(None) else ["CuPy copies"]
     assert events == [*tidying, "wait for CuPy", "lend", "TensorFlow copies", "wait for TensorFlow"]
     np.testing.assert_array_equal(tensor, VALUES[part])
+
+
+def test_a_mask_is_copied_by_an_op_that_has_a_gpu_kernel(events):
+    memory = aligned(VALUES > 5)
+    tensor = to_tf(DeviceArray(memory, events))
+    memory[:] = False
+    assert events == ["wait for CuPy", "lend", "wait for TensorFlow"]  # No `DeepCopy`.
+    np.testing.assert_array_equal(tensor, VALUES > 5)
 
 
 def test_int32_reaches_tensorflow_through_the_host(events, monkeypatch):
