@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import anchors
 from ._arrays import get_array_module
-from ._assign import Assigner, ssd_bboxes_encode
+from ._assign import Assigner, HungarianAssigner, match_proposals, ssd_bboxes_encode
 from ._backends import available_backends
 from ._boxes import (
     box_convert,
@@ -22,7 +22,7 @@ from ._boxes import (
 )
 from ._core.results import BoxTargets, Detections, Targets
 from ._detect import detect, nms
-from ._losses import hard_negative_mining
+from ._losses import hard_negative_mining, sample_balanced
 from .anchors import Anchors
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ __all__ = [
     "Assigner",
     "BoxTargets",
     "Detections",
+    "HungarianAssigner",
     "Targets",
     "anchors",
     "available_backends",
@@ -53,9 +54,11 @@ __all__ = [
     "get_array_module",
     "hard_negative_mining",
     "letterbox_window",
+    "match_proposals",
     "nms",
     "normalize_bboxes",
     "parse_voc_annotation",
+    "sample_balanced",
     "ssd_bboxes_encode",
     "uncrop_boxes",
     "voc",

@@ -1,7 +1,9 @@
 """The assigners."""
 
 from ._assigner import Assigner
+from ._hungarian import HungarianAssigner
 from ._matching import FORCES
+from ._proposals import match_proposals
 from ._ssd import ssd_bboxes_encode
 
-__all__ = ["FORCES", "Assigner", "ssd_bboxes_encode"]
+__all__ = ["FORCES", "Assigner", "HungarianAssigner", "match_proposals", "ssd_bboxes_encode"]

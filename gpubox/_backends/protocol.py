@@ -46,6 +46,13 @@ class MatchRule(NamedTuple):
     steps: tuple[float, float]  # For `bipartite.distance`.
 
 
+class QueryRule(NamedTuple):
+    weights: tuple[float, ...]  # Of the class cost, L1 and GIoU.
+    is_focal: bool
+    from_logits: bool
+    groups: int  # It divides A.
+
+
 class DetectRule(NamedTuple):
     first_class: int  # The first score column that is a class. It gets label 1.
     score_above: float  # Exact in the dtype of the resulting scores.
@@ -95,6 +102,40 @@ class Backend(Protocol):
 
         `losses` is readable. `labels` is int8, int32 or int64: above 0 is positive and 0 is
         negative. `at_least` is at most A.
+        """
+
+    def sample(
+        self, labels: Array, count: int, most_positives: int, seed: Any, keep: Array
+    ) -> None:
+        """Fill the (B, A) bool mask of the positives and negatives with the highest tickets.
+
+        `labels` is as for `mine`. `seed` is an int64, or on a GPU an integer array without axes.
+        """
+
+    def match_proposals(
+        self,
+        proposals: Array,
+        positive_from: float,
+        variances: tuple[float, ...],
+        batch: Batch,
+        targets: Sequence[Array],
+    ) -> None:
+        """`assign` for (B, A, 4) float32 proposals. One that is not `is_real` is ignored."""
+
+    def match_queries(
+        self,
+        rule: QueryRule,
+        batch: Batch,
+        predicted: Array,
+        scores: Array,
+        targets: Sequence[Array],
+    ) -> Any:
+        """Fill labels (N, A), boxes (N, A, 4), matches (N, A) and quality (N, A).
+
+        `predicted` is (N, A, 4) and `scores` (N, A, C), both readable but not float64. Set n is of
+        image `n % B`. A box whose label has no column does not count. A query with a bad value
+        among those that are read is never matched, and makes the result true; on a GPU that is
+        an array without axes.
         """
 
     def nms(self, boxes: Array, scores: Array, labels: Array, iou_above: float, kept: Array) -> Any:

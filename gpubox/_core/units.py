@@ -15,6 +15,7 @@ class Units(NamedTuple):
 
     normalised: bool
     pixels: bool
+    measured: str = "anchors"  # What messages call them.
 
     def require_size(self, longest_side: float, name: str, measured: str = "anchors") -> None:
         """Refuse an image size in other units than these."""

@@ -37,14 +37,14 @@ def check_boxes(
     elif units and units.normalised and seen & formulas.OVER_FOUR:
         flag = formulas.OVER_FOUR
         complaint = (
-            "seems to be in pixels, while the anchors are in 0..1: the units differ. "
-            "Use normalize_bboxes, or anchors with pixels=True"
+            f"seems to be in pixels, while the {units.measured} are in 0..1: the units differ. "
+            "Use normalize_bboxes" + ", or anchors with pixels=True" * (units.measured == "anchors")
         )
     elif units and units.pixels and seen & formulas.REAL and not seen & formulas.OUTSIDE_UNIT:
         flag = formulas.REAL
         complaint = (
-            "and all others seem to be in 0..1, while the anchors are in pixels: the units differ. "
-            "Scale the boxes to the network's input, or use anchors in 0..1"
+            f"and all others seem to be in 0..1, while the {units.measured} are in pixels: the "
+            f"units differ. Scale the boxes to the network's input, or use {units.measured} in 0..1"
         )
     else:
         return

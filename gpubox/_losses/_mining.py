@@ -81,7 +81,7 @@ class Mining(Operation):
 
     def run(self, route: Route, results: Sequence[Array], losses: Array, labels: Array) -> None:
         (keep,), length = results, losses.shape[-1]
-        losses, labels = readable_floats(losses, ranking_dtype(losses.dtype)), _signed(labels)
+        losses, labels = readable_floats(losses, ranking_dtype(losses.dtype)), signed_labels(labels)
         if keep.ndim != 2:
             losses, labels = losses.reshape(-1, length), labels.reshape(-1, length)
             keep = keep.reshape(-1, length)
@@ -93,7 +93,7 @@ class Mining(Operation):
         return [framework.stage(traced_mining, losses, labels, **settings)]
 
 
-def _signed(labels: Array) -> Array:
+def signed_labels(labels: Array) -> Array:
     """A mask or labels as integers of the same sign, in a dtype that backends take."""
     if labels.dtype == INT32 or labels.dtype == INT64:
         return contiguous(labels, labels.dtype)

@@ -6,13 +6,29 @@ Everything is queued on CuPy's current stream. CuPy itself is looked up when it 
 from ..._arrays import gpu
 from ._assign import assign
 from ._detect import detect
+from ._hungarian import match_queries
 from ._iou import iou
 from ._mine import mine
 from ._nms import nms
 from ._plan import prepare
+from ._proposals import match_proposals
 from ._rows import map_rows, pad
+from ._sample import sample
 
-__all__ = ["assign", "detect", "iou", "map_rows", "mine", "nms", "pad", "prepare", "require_device"]
+__all__ = [
+    "assign",
+    "detect",
+    "iou",
+    "map_rows",
+    "match_proposals",
+    "match_queries",
+    "mine",
+    "nms",
+    "pad",
+    "prepare",
+    "require_device",
+    "sample",
+]
 
 
 def require_device() -> None:

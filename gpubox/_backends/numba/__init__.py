@@ -3,10 +3,13 @@
 from ._assign import assign
 from ._detect import detect
 from ._facts import find_stranded, flag_boxes
+from ._hungarian import match_queries
 from ._iou import iou
 from ._mine import mine
 from ._nms import nms
+from ._proposals import match_proposals
 from ._rows import map_rows
+from ._sample import sample
 from .tree.nodes import Plan as prepare
 
 __all__ = [
@@ -16,7 +19,10 @@ __all__ = [
     "flag_boxes",
     "iou",
     "map_rows",
+    "match_proposals",
+    "match_queries",
     "mine",
     "nms",
     "prepare",
+    "sample",
 ]

@@ -13,7 +13,7 @@ from ..._arrays import Array
 from ..._core import formulas
 from ..._core.ranking import rankable
 from ._compile import inline, kernel
-from ._select import find_cut, rank_keys
+from ._select import find_cut, keep_highest, rank_keys
 from ._threads import draw, run_threaded
 from .simd import lanes
 from .simd.compact import store_selected
@@ -54,7 +54,7 @@ def _mine(
     keys = np.empty(room, key_type.dtype)
     near = _Shortlist(keys.view(losses.dtype), keys, np.empty(room, np.int32))
     for row in draw(tickets, len(losses)):
-        positives, negatives = _keep_positives(labels[row], keep[row])
+        positives, negatives = keep_positives(labels[row], keep[row])
         quota = formulas.negative_quota(positives, negatives, ratio, at_least)
         if not quota:
             continue
@@ -64,13 +64,13 @@ def _mine(
             if above <= quota <= above + within:
                 break
             low, high = (high, np.inf) if above > quota else (-np.inf, low)
-            _keep_positives(labels[row], keep[row])
+            keep_positives(labels[row], keep[row])
         if above < quota:
             _keep_best(losses[row], near, within, quota - above, keep[row])
 
 
 @inline
-def _keep_positives(labels: Array, keep: Array) -> tuple[int, int]:
+def keep_positives(labels: Array, keep: Array) -> tuple[int, int]:
     """Start a row's mask, and count its positives and negatives."""
     positives = negatives = 0
     for start in range(0, len(labels), WIDTH):
@@ -135,16 +135,7 @@ def _split(
 
 @inline
 def _keep_best(losses: Array, near: _Shortlist, count: int, wanted: int, keep: Array) -> None:
-    keys, indices = near.keys, near.indices
     for index in range(count):
-        near.losses[index] = losses[np.uint32(indices[index])]
+        near.losses[index] = losses[np.uint32(near.indices[index])]
     _turn_into_keys(near, count)
-    cut, equals = find_cut(keys, count, wanted)
-    for start in range(0, count, WIDTH):
-        own = load(keys, start)
-        for lane in lanes.each(own > cut):
-            keep[np.uint32(indices[start + lane])] = True
-        for lane in lanes.each(lanes.bits(own == cut) if equals > 0 else 0):
-            if equals > 0:
-                keep[np.uint32(indices[start + lane])] = True
-            equals -= 1
+    keep_highest(near.keys, near.indices, count, wanted, keep)

@@ -47,3 +47,17 @@ def find_cut(keys: Array, count: int, k: int) -> tuple[Any, int]:
         else:
             high, above_high = middle, above
     return high, k - above_high
+
+
+@inline
+def keep_highest(keys: Array, indices: Array, count: int, wanted: int, keep: Array) -> None:
+    """Set a mask at the indices of the `wanted` highest of `keys[:count]`. Of equals, the first."""
+    cut, equals = find_cut(keys, count, wanted)
+    for start in range(0, count, WIDTH):
+        own = load(keys, start)
+        for lane in lanes.each(own > cut):
+            keep[np.uint32(indices[start + lane])] = True
+        for lane in lanes.each(lanes.bits(own == cut) if equals > 0 else 0):
+            if equals > 0:
+                keep[np.uint32(indices[start + lane])] = True
+            equals -= 1

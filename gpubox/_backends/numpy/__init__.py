@@ -3,10 +3,13 @@
 from ._assign import assign, prepare
 from ._detect import detect
 from ._facts import find_stranded, flag_boxes
+from ._hungarian import match_queries
 from ._iou import iou
 from ._mine import mine
 from ._nms import nms
+from ._proposals import match_proposals
 from ._rows import map_rows
+from ._sample import sample
 
 __all__ = [
     "assign",
@@ -15,7 +18,10 @@ __all__ = [
     "flag_boxes",
     "iou",
     "map_rows",
+    "match_proposals",
+    "match_queries",
     "mine",
     "nms",
     "prepare",
+    "sample",
 ]

@@ -171,6 +171,12 @@ def _elementwise(name: str, operands: int = 1) -> Any:
 
 
 absolute, floor, sqrt = map(_elementwise, ("fabs", "floor", "sqrt"))
+type_callable(abs)(lambda _: lambda x: x if isinstance(x, Lanes) else None)
+lower_builtin(abs, Lanes)(
+    lambda context, builder, _, args: call_llvm(
+        builder, "fabs.{}", args[0].type, args[0].type, *args
+    )
+)
 multiply_add = _elementwise("fmuladd", 3)  # Fused where the processor can, so not bit for bit.
 # These go to the C library, one lane at a time.
 slow_exp, slow_log, slow_atan2 = _elementwise("exp"), _elementwise("log"), _elementwise("atan2", 2)

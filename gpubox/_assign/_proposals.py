@@ -1,0 +1,116 @@
+"""Matching boxes to the proposals of a two-stage detector."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._arrays import Array, gpu, leading_array, no_autograph
+from .._core.arguments import check_variances, contiguous, number, same_shape
+from .._core.results import Targets
+from .._core.units import PIXELS_FROM, Units, require_float32_precision
+from .._dispatch.batch import (
+    backend_batch,
+    check_batch_shapes,
+    checked_batch,
+    require_box_batch,
+    take_batch,
+    take_boxes,
+)
+from .._dispatch.call import call
+from .._dispatch.faults import check_boxes
+from .._dispatch.operation import FLOAT32, INT32, Operation, Spec
+from .._dispatch.route import Route, check_device
+from ._matching import iou_bounds
+from ._predictions import leading_argument
+
+
+@no_autograph
+def match_proposals(
+    proposals: Any,
+    boxes: Any,
+    labels: Any = None,
+    *,
+    threshold: float = 0.5,
+    inclusive: bool = True,
+    variances: Sequence[float] = (1, 1, 1, 1),
+    device: str | None = None,
+    backend: str | None = None,
+    check: bool = True,
+) -> Targets:
+    """The targets of each image's own proposals, which take the place of anchors.
+
+    A proposal is positive for its best box when their IoU reaches `threshold`, and no match is
+    forced. A proposal of zero width or height is padding, and is ignored:
+
+    >>> proposals = [[0, 0, 10, 10], [8, 8, 20, 20], [0, 0, 0, 0]]
+    >>> gpubox.match_proposals(proposals, [[0, 0, 10, 5]], [7]).labels
+    array([ 7,  0, -1], dtype=int32)
+
+    Args:
+        proposals: Corners: (P, 4), a padded (B, P, 4), or a list of (P, 4) arrays, whose targets
+            are padded to the longest. To train on the true boxes too, append them.
+        boxes, labels: As for an `Assigner`, and in the units of the proposals.
+        inclusive: Let an IoU equal to `threshold` count.
+        variances: What the four offsets are divided by. Faster R-CNN's are (0.1, 0.1, 0.2, 0.2).
+        device, backend: As for an `Assigner`.
+        check: Refuse bad boxes and proposals. If False they are padding, and nothing waits.
+    """
+    matching = ProposalMatching(
+        number(threshold, "threshold"),
+        bool(inclusive),
+        check_variances(variances),
+        check_device(device),
+        backend,
+        bool(check),
+    )
+    return Targets(*call(matching, proposals, boxes, labels))
+
+
+@dataclass(slots=True)
+class ProposalMatching(Operation):
+    threshold: float
+    inclusive: bool
+    variances: tuple[float, ...]
+    device: str | None
+    backend: str | None
+    check: bool
+
+    arguments = "proposals", "boxes", "labels"
+
+    def lead(self, *given: Any) -> Any:
+        return leading_argument(given[0], leading_array(given[1]))
+
+    def take(self, route: Route, proposals: Any, boxes: Any, labels: Any) -> Sequence[Array]:
+        return take_boxes(route, proposals, "proposals")[0], *take_batch(route, boxes, labels)[:2]
+
+    def check_shapes(self, proposals: Any, boxes: Any, labels: Any) -> None:
+        require_box_batch(proposals.shape, "proposals")
+        check_batch_shapes(boxes, labels)
+        if not same_shape(proposals.shape[:-2], boxes.shape[:-2]):
+            raise ValueError(
+                "proposals and boxes must be of the same images, "
+                f"got shapes {proposals.shape} and {boxes.shape}"
+            )
+
+    def results(self, proposals: Any, *_: Any) -> Sequence[Spec]:
+        shape = tuple(proposals.shape[:-1])
+        return (shape, INT32), ((*shape, 4), FLOAT32), (shape, INT32)
+
+    def run(self, route: Route, results: Sequence[Array], given: Array, *truth: Array) -> None:
+        if given.ndim == 2:
+            given, results = given[None], [part[None] for part in results]
+        checked = checked_batch(route, _checked_units(route, given), *truth) if self.check else None
+        (proposals,) = route.to_backend(contiguous(given, FLOAT32))
+        positive_from, _ = iou_bounds(self.threshold, self.inclusive, None)
+        batch = backend_batch(route, checked, *truth)
+        route.backend.match_proposals(proposals, positive_from, self.variances, batch, results)
+
+
+def _checked_units(route: Route, given: Array) -> Units:
+    """What (B, P, 4) proposals seem to be measured in, or an error for the first bad one."""
+    given = gpu.move(contiguous(given, given.dtype), None)
+    require_float32_precision(given, "proposals")
+    proposals = contiguous(given, FLOAT32)
+    check_boxes(route.host_backend, proposals, None, "proposals", Units(False, False))
+    reach = float(proposals.max())
+    return Units(0 < reach <= 1.5, reach > PIXELS_FROM, "proposals")

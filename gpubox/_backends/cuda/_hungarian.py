@@ -1,0 +1,41 @@
+"""Hungarian matching: a memset and three launches, for all images, layers and groups."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._arrays import Array
+from ..._core import queries
+from ..protocol import Batch, QueryRule
+from ._pairing import pair_up
+from ._runtime import ceil_div, empty, fill, kernel
+
+_THREADS = 64  # Queries are few, and small blocks spread them over more of the GPU.
+
+
+def match_queries(
+    rule: QueryRule, batch: Batch, predicted: Array, scores: Array, targets: Sequence[Array]
+) -> Array:
+    (boxes, labels, *_), (problems, count, classes) = batch, scores.shape
+    (images, rows), matches = labels.shape, targets[2]
+    types = {"Label": labels.dtype, "Coordinate": predicted.dtype}
+    grid, block = (ceil_div(problems * count, _THREADS),), (_THREADS,)
+    shared = boxes, labels, images, rows, predicted, problems, count
+
+    is_faulty = fill(empty((), np.int32), 0)
+    costs = empty((problems, rows, count), np.float32)
+    has_box, is_sound = empty((problems, rows), bool), empty((problems, count), bool)
+    from_logits = "from_logits", rule.from_logits
+    kernel(
+        "hungarian/costs.cu",
+        "fill_costs",
+        _THREADS,
+        **types,
+        Stored=scores.dtype,
+        SUMS_SOFTMAX=int(rule.from_logits and not rule.is_focal),
+        is_score=(queries.is_score, from_logits),
+        class_cost=(queries.class_cost, from_logits, ("is_focal", rule.is_focal)),
+    )(grid, block, (*shared, scores, classes, *rule.weights, costs, has_box, is_sound, is_faulty))
+    pair_up(costs, has_box, is_sound, rule.groups, matches)
+    kernel("hungarian/pairs.cu", "write_pairs", _THREADS, **types)(grid, block, (*shared, *targets))
+    return is_faulty
