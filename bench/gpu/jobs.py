@@ -13,7 +13,7 @@ import numpy as np
 
 import gpubox
 from gpubox._arrays import gpu, to_numpy
-from tests.cuda import cases
+from tests.cuda import cases, matching_cases
 from tests.cuda.emulator import emulated_gpu
 from tests.strategies import FORCES
 
@@ -51,6 +51,8 @@ def every_kernel(rehearse):
     cases.assert_equals_definition(cases.tied_detection)
     cases.assert_equals_definition(cases.overlaps)
     cases.assert_equals_definition(cases.arithmetic)
+    for case in matching_cases.ALL:
+        cases.assert_equals_definition(case)
 
 
 def _machine_and_rows(rehearse, *groups):
@@ -130,7 +132,7 @@ def profile_host(rehearse):
 
 def each_row_once(rehearse):
     """For Nsight Compute."""
-    machine, rows = _machine_and_rows(rehearse, "assign", "mining", "iou", "detection")
+    machine, rows = _machine_and_rows(rehearse, "assign", "mining", "iou", "detection", "matching")
     for row in rows:
         print(row.name, flush=True)
         row.ours["gpubox, CuPy"](machine, row.inputs).call()

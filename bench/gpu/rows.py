@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ import torchvision
 
 import gpubox
 
-from .. import workloads
+from .. import scenes, workloads
 from ..peers.anchor_matching import dense_assign, torchvision_assign
 from ..peers.detect import torchvision_detect
 from ..peers.iou import dense_iou
+from ..peers.matching import batched_hungarian, torchvision_proposals
 from ..peers.mining import double_sort_mining, sort_mining, topk_mining
 from .contenders import array_peers, from_host, in_graph, on_cupy, on_torch, torch_peer
 
@@ -140,4 +142,43 @@ def detection(tiny):
         )
 
 
-GROUPS = {group.__name__: group for group in (assign, assign_variants, mining, iou, detection)}
+def _two_stages(proposals, boxes, labels):
+    targets = gpubox.match_proposals(proposals, boxes, labels, check=False)
+    return *targets, gpubox.sample_balanced(targets.labels, 512, 0.25, seed=0)
+
+
+def _torchvision_two_stages(device):
+    peer = torchvision_proposals(device=device)
+    return lambda proposals, *truth: peer.convert(scenes.Scene(*truth, proposals)), peer.call
+
+
+def matching(tiny):
+    images = [boxes[: 3 if tiny else None] for boxes in scenes.mosaics(2 if tiny else 16)]
+    truth = scenes.truth(images, 640, 80)
+    scene = scenes.with_query_predictions(truth, 640, 10 if tiny else 300, 80, trained=True)
+    layers = (np.stack([np.roll(x, layer, 1) for layer in range(6)]) for x in scene[2:4])
+    inputs = *scene[:2], *layers
+    solvers = {"SciPy": (5, 20)}
+    if find_spec("torch_linear_assignment"):
+        solvers["torch-hungarian"] = 2, 5
+    for solver, speedup in solvers.items():
+        yield Row(
+            f"Hungarian, 6 layers x 16 mosaics x 300 queries, against {solver}",
+            inputs,
+            _ours(gpubox.HungarianAssigner(from_logits=True, check=False)),
+            {f"costs in torch, {solver}": torch_peer(batched_hungarian, solver)},
+            speedup=speedup,
+        )
+    scene = scenes.with_proposals(truth, 640, 40 if tiny else 2000)
+    yield Row(
+        "proposals and sampling, 16 mosaics x 2,000",
+        (scene.predicted, *scene[:2]),
+        _ours(_two_stages),
+        {"torchvision": torch_peer(_torchvision_two_stages)},
+        speedup=(10, 20),
+    )
+
+
+GROUPS = {
+    group.__name__: group for group in (assign, assign_variants, mining, iou, detection, matching)
+}

@@ -83,6 +83,45 @@ def transformers_hungarian(class_cost="focal", device="cpu"):
     return _hungarian(matcher, "logits", "class_labels", device)
 
 
+def batched_hungarian(solver, device):
+    """The costs of all layers and images in one piece, and "SciPy" or "torch-hungarian" on them.
+
+    It takes (L, B, A, ...) logits and boxes with their padding last, and gives the queries' labels.
+    """
+    import torch
+    from scipy.optimize import linear_sum_assignment
+    from torchvision.ops import generalized_box_iou
+
+    def costs_of(boxes, labels, predicted, logits):
+        columns = (labels - 1).clamp(min=0)[:, None].expand(*logits.shape[:-1], -1)
+        p = logits.gather(-1, columns).sigmoid()
+        of_class = 0.75 * p**2 * (1 - p + 1e-8).log() - 0.25 * (1 - p) ** 2 * (p + 1e-8).log()
+        distance = (to_centres(predicted)[..., None, :] - to_centres(boxes)[:, None]).abs().sum(-1)
+        return 2 * of_class + 5 * distance - 2 * generalized_box_iou(predicted, boxes)
+
+    def rows_by_scipy(costs, labels):
+        costs, counts = costs.cpu().numpy(), labels.count_nonzero(1).tolist()
+        matches = np.full(costs.shape[:-1], -1)
+        for place in np.ndindex(costs.shape[:2]):
+            queries, rows = linear_sum_assignment(costs[place][:, : counts[place[1]]])
+            matches[place][queries] = rows
+        return torch.from_numpy(matches).to(device)
+
+    def rows_by_torch_hungarian(costs, labels):
+        from torch_linear_assignment import batch_linear_assignment
+
+        # With queries to spare, padding that costs the same for all of them disturbs no pair.
+        costs = costs.where(labels[:, None] > 0, 0)
+        return batch_linear_assignment(costs.flatten(0, 1)).view(costs.shape[:-1])
+
+    def call(boxes, labels, predicted, logits):
+        solve = rows_by_scipy if solver == "SciPy" else rows_by_torch_hungarian
+        rows = solve(costs_of(boxes, labels, predicted, logits), labels)
+        return labels.expand(len(rows), -1, -1).gather(-1, rows.clamp(min=0)) * (rows >= 0)
+
+    return lambda *arrays: to_torch(*arrays, device=device), call
+
+
 def torchvision_proposals(count=512, positive_fraction=0.25, device="cpu"):
     """The RoI head's matching and sampling. It gives no offsets, so it does less than gpubox.
 

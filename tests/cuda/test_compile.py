@@ -8,7 +8,7 @@ import pytest
 
 from gpubox._arrays import dtype_named
 
-from . import cases
+from . import cases, matching_cases
 from .emulator import emulated_gpu
 
 pytest.importorskip("cuda.bindings")
@@ -27,7 +27,10 @@ def variants():
         cases.collisions("cuda")
         cases.dense_nms("cuda")
         cases.arithmetic("cuda")
+        for case in matching_cases.ALL:
+            case("cuda")
         for dtype in "float16", "bfloat16":
+            matching_cases.contested_queries("cuda", 2, 12, dtype_named(dtype), from_logits=True)
             cases.tied_mining("cuda", (1, 9), dtype_named(dtype))
         for dtype in "f4", "f8":
             cases.tied_detection("cuda", dtype, top_k=1)

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from . import cases
+from . import cases, matching_cases
 from .emulator import KernelError
 
 BARRIER = "__syncthreads();"
@@ -74,6 +74,28 @@ MUTATIONS = {
         ";",
     ),
     "a tile's table is read too soon": (cases.tied_detection, "__syncwarp();", ""),
+    "no barrier between the solver's searches": (
+        matching_cases.contested_queries,
+        f"{BARRIER}  // The next search reads the new prices and holders.",
+        "",
+    ),
+    "the solver's steps share one buffer": (matching_cases.contested_queries, "turn ^= 1", "0"),
+    "the solver's prices stand still": (
+        matching_cases.contested_queries,
+        "prices[column] -= path_length - distances[column];",
+        "",
+    ),
+    "a query with a bad score competes": (
+        matching_cases.contested_queries,
+        "passes &= formula::is_score(score);",
+        "if (!formula::is_score(score)) costs[(problem * G + row) * A + query] = 0;",
+    ),
+    "a proposal on the threshold is background": (
+        matching_cases.tied_proposals,
+        "best.iou >= float(positive_from)",
+        "best.iou > float(positive_from)",
+    ),
+    "the seed loses its high half": (matching_cases.sampling, "unsigned(seed >> 32)", "0u"),
 }
 
 

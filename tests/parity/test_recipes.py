@@ -165,14 +165,29 @@ def faster_rcnn(**sampling):
 
 
 def test_faster_rcnn_has_the_same_loss_when_all_are_sampled(used):
-    model, inputs = faster_rcnn(box_batch_size_per_image=4000), batch(128, 192)
-    expected = torchvision_loss(model, *inputs)
+    model = faster_rcnn(rpn_batch_size_per_image=8000, box_batch_size_per_image=4000)
+    batches = [batch(128, 192), batch(192, 128), batch(128, 192)]
+    expected = [torchvision_loss(model, *inputs) for inputs in batches]
     recipe("faster_rcnn").use_gpubox(model)
-    assert_close(torchvision_loss(model, *inputs), expected)
-    assert used == ["match_proposals"]
+    model.rpn.box_similarity = None  # The RPN's own matching would now fail.
+    assert_close([torchvision_loss(model, *inputs) for inputs in batches], expected)
+    assert used == ["match_proposals"] * 3
+    assert len(model.eval()(list(batches[0][0]))) == 3
 
 
-def test_faster_rcnn_samples_as_many():
+def test_faster_rcnn_samples_as_many_anchors():
+    model = faster_rcnn(rpn_batch_size_per_image=12)
+    labels = [torch.tensor([1.0] * n + [-1.0] * 5 + [0.0] * (20 - n)) for n in (0, 3, 9, 18)]
+
+    def counts():
+        return [[int(mask.sum()) for mask in masks] for masks in model.rpn.fg_bg_sampler(labels)]
+
+    expected = counts()
+    recipe("faster_rcnn").use_gpubox(model)
+    assert counts() == expected == [[0, 3, 6, 6], [12, 9, 6, 2]]
+
+
+def test_faster_rcnn_samples_as_many_proposals():
     model, inputs, counts = faster_rcnn(box_batch_size_per_image=12), batch(128, 192), []
 
     def count():

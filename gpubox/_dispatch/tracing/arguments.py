@@ -33,11 +33,15 @@ def put_together(structure: Any, values: Sequence[Array]) -> Any:
 
 
 def outline(x: Any) -> Any:
-    """For a list of images, only the first size and the number of axes are sure."""
+    """For a list of (G, 4) images, that of the padded batch."""
     if x is None:
         return None
     if isinstance(x, list | tuple):
         inner = outline(x[0]) if x else Outline((4,), np.dtype(np.float32))  # No rows.
+        if len(inner.shape) == 2:
+            counts = [outline(image).shape[0] for image in x]
+            longest = None if any(count is None for count in counts) else max(counts)
+            return Outline((len(x), longest, inner.shape[1]), inner.dtype)
         return Outline((len(x), *inner.shape), inner.dtype)
     library: Any = library_of(x)
     if library.owns(x):
