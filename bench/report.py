@@ -19,7 +19,8 @@ SECTIONS = {
     "bench_detect": "Suppression and detection",
     "bench_boxes": "Box arithmetic and anchors",
     "bench_frameworks": "Frameworks",
-    "bench_voc": "VOC and the command line",
+    "bench_data": "VOC and the command line",
+    "bench_formats": "COCO, YOLO and anchor fitting",
     "bench_start": "Start-up",
 }
 HEADLINES = [
@@ -38,8 +39,13 @@ HEADLINES = [
     "detect, 8 x 8732 x 91, near-uniform scores",
 ]
 PACKAGES = (
+<<<<<<< HEAD
     "numpy numba torch torchvision tensorflow-cpu jax nvidia-dali-cuda120 powerboxes cython_bbox "
     "ultralytics pixeltable-yolox mmdet transformers rfdetr"
+=======
+    "numpy numba torch torchvision tensorflow-cpu jax nvidia-dali-cuda120 powerboxes cython_bbox"
+    " hotcoco pycocotools"
+>>>>>>> c98746620177e67156cb49f2e3eb0fb7768a06cb
 )
 
 

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageFile
 
 from gpubox import voc
 from gpubox.voc import AnnotationError, AnnotationWarning
@@ -79,12 +79,12 @@ def test_which_files_are_read(tmp_path):
         write(tmp_path / name, xml())
     for name in ("._a.xml", ".hidden.xml", "notes.txt", "below/d.xml", "folder.xml/e.xml"):
         write(tmp_path / name, b"\0\5")
-    assert voc.load(tmp_path).ids == ["a", "a-1", "b.c"]
+    with pytest.warns(AnnotationWarning, match="2 files left out"):
+        assert voc.load(tmp_path).ids == ["a", "a-1", "b.c"]
 
 
 def test_nothing_to_read(tmp_path):
-    write_root(tmp_path / "VOC2012", a=xml())
-    with pytest.raises(AnnotationError, match=r"no XML files.*try .*VOC2012"):
+    with pytest.raises(AnnotationError, match="no XML files"):
         voc.load(tmp_path)
     with pytest.raises(FileNotFoundError, match="nowhere"):
         voc.load(tmp_path / "nowhere")
@@ -202,7 +202,7 @@ def test_bad_splits(root, listing, message):
 
 def test_order_of_image_lookup(tmp_path):
     data = voc.load(write_root(tmp_path, a=xml(filename=r"D:\photos\old")))
-    with pytest.raises(FileNotFoundError, match=r"a\.xml.*JPEGImages"):
+    with pytest.raises(FileNotFoundError, match=r"'a'.*Annotations.*images="):
         data.image_path(0)
     for name in ("Annotations/old.png", "Annotations/a.JPG", "JPEGImages/old", "JPEGImages/a.jpeg"):
         better = write(tmp_path / name, b"")
@@ -213,7 +213,7 @@ def test_order_of_image_lookup(tmp_path):
 @pytest.mark.parametrize(("stored", "orientation"), [((100, 50), 1), ((50, 100), 6)])
 def test_a_missing_size_comes_from_the_upright_image(tmp_path, size, stored, orientation):
     path = write(tmp_path / "a.xml", xml(obj(), size=size))
-    with pytest.raises(AnnotationError, match=r"<size> is missing.*no image"):
+    with pytest.raises(AnnotationError, match=r"size is missing.*no image"):
         voc.load(path)
     write(tmp_path / "a.jpg", "no picture")
     with pytest.raises(AnnotationError, match="its image is bad"):
@@ -225,3 +225,21 @@ def test_a_missing_size_comes_from_the_upright_image(tmp_path, size, stored, ori
     data = voc.load(path)
     assert_allclose(data.batch([0])[0], [[DOG]])
     assert places(data.report.sized_from_image) == [("a.xml", None)]
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+def test_a_size_is_read_without_decoding(tmp_path, monkeypatch, suffix):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (50, 100)).save(tmp_path / f"a.{suffix}", exif=exif)
+    Image.new("RGB", (100, 50)).save(tmp_path / f"b.{suffix}")
+    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("decoded"))
+    for stem in "ab":
+        write(tmp_path / f"{stem}.xml", xml(obj(), size=None))
+    assert voc.load(tmp_path).image_shapes.tolist() == [[50, 100]] * 2
+
+
+@pytest.mark.parametrize("classes", [["\ufeffdog", "cat"], {"\ufeffdog": 1, "cat": 2}])
+def test_a_byte_order_mark_is_no_part_of_a_name(tmp_path, classes):
+    data = voc.load(write_root(tmp_path, a=xml(obj(), obj("\ufeffcat"))), classes)
+    assert (data.class_names, data.batch([0])[1].tolist()) == (["dog", "cat"], [[1, 2]])

@@ -7,21 +7,22 @@ import numpy as np
 
 Classes = Mapping[str, int] | Iterable[str]
 
-_VOC_NAMES = (
-    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
-    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
-    "tvmonitor",
-)  # fmt: skip
-
-VOC_LABELS = {name: label for label, name in enumerate(_VOC_NAMES, 1)}
-"""The twenty Pascal VOC classes and their labels: aeroplane 1, person 15."""
-
 MAX_LABEL = 1_000_000
+
+
+def trimmed(name: str) -> str:
+    """Without outer spaces, padding, or the byte order mark that a file's first line has."""
+    return name.replace("\ufeff", "").replace("\0", "").strip()
 
 
 def canonical(name: str) -> str:
     """The form in which class names are compared."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+    return unicodedata.normalize("NFC", trimmed(name).casefold())
+
+
+def is_background(name: str) -> bool:
+    """Whether `name` is the placeholder that other libraries list before their classes."""
+    return canonical(name) in ("__background__", "_background_")
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -33,12 +34,16 @@ def distinct(names: Iterable[str]) -> list[str]:
 class ClassMap:
     """A user's `classes`, checked."""
 
-    def __init__(self, classes: Classes | None) -> None:
+    def __init__(self, classes: Classes) -> None:
         self._labels: dict[str, int] = {}
         self._names: dict[int, str] = {}
-        for name, label in _numbered(VOC_LABELS if classes is None else classes):
-            if not isinstance(name, str) or not name.strip():
+        for name, label in _numbered(classes):
+            if not isinstance(name, str) or not trimmed(name):
                 raise ValueError(f"classes must be names, but one is {name!r}")
+            if is_background(name):
+                raise ValueError(
+                    f"leave {name!r} out of the classes: label 0 stands for it already"
+                )
             if not isinstance(label, (int, np.integer)) or not 1 <= label <= MAX_LABEL:
                 raise ValueError(
                     f"class {name!r} has the id {label!r}, but ids are whole numbers from 1 to "
@@ -46,7 +51,7 @@ class ClassMap:
                 )
             if self._labels.setdefault(canonical(name), int(label)) != label:
                 raise ValueError(f"class {name!r} is given twice (letter case does not count)")
-            self._names.setdefault(int(label), name.strip())
+            self._names.setdefault(int(label), trimmed(name))
 
     def label(self, name: str) -> int:
         """The label of `name`, or 0 if it is none of the classes."""
