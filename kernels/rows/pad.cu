@@ -1,15 +1,15 @@
-// Separate images as one batch, filled up with zeros. A thread owns a Word of image `blockIdx.y`.
+// Separate images as one batch, filled up with zeros. A thread owns a value of image `blockIdx.y`.
 #include "../common/threads.cuh"
 
 // Mirrors `pad` in gpubox/_backends/cuda/_rows.py.
 struct Images {
-    const Word* starts[256];
+    const Stored* starts[256];
     unsigned rows[256];
 };
 
 KERNEL pad_images(const __grid_constant__ Images images, i64 first_image, i64 row_length,
                   i64 length,
-                  Word* __restrict__ padded)  // (B, length)
+                  Stored* __restrict__ padded)  // (B, length)
 {
     const i64 index = i64(blockIdx.x) * THREADS + threadIdx.x;
     if (index >= length) return;

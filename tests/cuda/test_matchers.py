@@ -73,6 +73,17 @@ def test_cupy_arrays_in_give_cupy_arrays_out(cupy):
     assert_same([part.get() for part in found], step(*arrays))
 
 
+def test_lists_of_cupy_arrays(cupy):
+    boxes, labels, predicted, scores = matching_cases.query_arrays(6, 20)
+
+    def on_lists(boxes, labels, predicted, scores):
+        images = [[part[0, :3], part[1], part[2, :0]] for part in (boxes, labels)]
+        return step(*images, [predicted[0], predicted[1]], [scores[0], scores[1]], 0, check=True)
+
+    found = on_lists(*map(cupy.asarray, (boxes, labels, predicted, scores)))
+    assert_same([part.get() for part in found], on_lists(boxes, labels, predicted, scores))
+
+
 def test_host_boxes_follow_the_predictions_and_a_seed_goes_either_way(cupy):
     *arrays, seed = *matching_cases.query_arrays(6, 20), np.array(5)
     found = step(*arrays[:2], *map(cupy.asarray, arrays[2:]), seed, check=True)

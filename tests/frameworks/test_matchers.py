@@ -32,9 +32,9 @@ def test_one_compilation_serves_every_seed(framework):
     compiled, tensors = COMPILERS[framework](step), [framework.tensor(x) for x in ARRAYS]
     for number, stance in (1, "default"), (2, "fail_on_recompile"):
         seed, expected = framework.tensor(np.array(number, "i4")), step(*ARRAYS, number)
+        assert_same(step(*tensors, seed), expected, framework.kind)
         with torch.compiler.set_stance(stance):
             assert_same(compiled(*tensors, seed), expected, framework.kind)
-        assert_same(step(*tensors, seed), expected, framework.kind)
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)

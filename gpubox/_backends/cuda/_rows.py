@@ -100,7 +100,9 @@ def pad(images: Sequence[Array], width: int) -> Array:
     if not padded.size:
         return padded
     length = padded.size // len(images)
-    pad_images = kernel("rows/pad.cu", "pad_images", _THREADS, Word=np.dtype(f"u{dtype.itemsize}"))
+    pad_images = kernel(
+        "rows/pad.cu", "pad_images", _THREADS, Stored=np.dtype(f"u{dtype.itemsize}")
+    )
     for start in range(0, len(images), _IMAGES_PER_LAUNCH):
         own = images[start : start + _IMAGES_PER_LAUNCH]
         spare = _IMAGES_PER_LAUNCH - len(own)
