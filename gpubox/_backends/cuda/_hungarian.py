@@ -8,7 +8,7 @@ from ..._arrays import Array
 from ..._core import queries
 from ..protocol import Batch, QueryRule
 from ._pairing import pair_up
-from ._runtime import ceil_div, empty, fill, kernel
+from ._runtime import QUICK, ceil_div, empty, fill, kernel
 
 _THREADS = 64  # Queries are few, and small blocks spread them over more of the GPU.
 
@@ -30,6 +30,7 @@ def match_queries(
         "hungarian/costs.cu",
         "fill_costs",
         _THREADS,
+        QUICK,
         **types,
         Stored=scores.dtype,
         SUMS_SOFTMAX=int(rule.from_logits and not rule.is_focal),
