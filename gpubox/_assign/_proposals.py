@@ -1,8 +1,11 @@
 """Matching boxes to the proposals of a two-stage detector."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from .._arrays import Array, gpu, leading_array, no_autograph
 from .._core.arguments import check_variances, contiguous, number, same_shape
@@ -99,18 +102,16 @@ class ProposalMatching(Operation):
     def run(self, route: Route, results: Sequence[Array], given: Array, *truth: Array) -> None:
         if given.ndim == 2:
             given, results = given[None], [part[None] for part in results]
-        checked = checked_batch(route, _checked_units(route, given), *truth) if self.check else None
+        if self.check and type(given) is np.ndarray:
+            require_float32_precision(given, "proposals")
         (proposals,) = route.to_backend(contiguous(given, FLOAT32))
         positive_from, _ = iou_bounds(self.threshold, self.inclusive, None)
-        batch = backend_batch(route, checked, *truth)
-        route.backend.match_proposals(proposals, positive_from, self.variances, batch, results)
-
-
-def _checked_units(route: Route, given: Array) -> Units:
-    """What (B, P, 4) proposals seem to be measured in, or an error for the first bad one."""
-    given = gpu.move(contiguous(given, given.dtype), None)
-    require_float32_precision(given, "proposals")
-    proposals = contiguous(given, FLOAT32)
-    check_boxes(route.host_backend, proposals, None, "proposals", Units(False, False))
-    reach = float(proposals.max())
-    return Units(0 < reach <= 1.5, reach > PIXELS_FROM, "proposals")
+        batch = backend_batch(route, None, *truth)
+        reach = route.backend.match_proposals(
+            proposals, positive_from, self.variances, batch, results
+        )
+        if self.check:  # Afterwards, since the one pass over the proposals also tells their units.
+            if (reach := float(reach)) == math.inf:
+                on_host = gpu.move(proposals, None)
+                check_boxes(route.host_backend, on_host, None, "proposals", Units(False, False))
+            checked_batch(route, Units(0 < reach <= 1.5, reach > PIXELS_FROM, "proposals"), *truth)

@@ -119,8 +119,11 @@ class Backend(Protocol):
         variances: tuple[float, ...],
         batch: Batch,
         targets: Sequence[Array],
-    ) -> None:
-        """`assign` for (B, A, 4) float32 proposals. One that is not `is_real` is ignored."""
+    ) -> Any:
+        """`assign` for (B, A, 4) float32 proposals. One that is not `is_real` is ignored.
+
+        Gives their greatest `outputs.reach`; on a GPU, as an array without axes.
+        """
 
     def match_queries(
         self,

@@ -4,6 +4,7 @@
 #include "match.cuh"
 
 #pragma formula formulas.encode
+#pragma formula outputs.reach
 
 KERNEL match_proposals(const Box* __restrict__ proposals,  // (B, P)
                        i64 P, double positive_from,
@@ -13,7 +14,8 @@ KERNEL match_proposals(const Box* __restrict__ proposals,  // (B, P)
                        i64 G,
                        int* __restrict__ out_labels,       // (B, P)
                        Box* __restrict__ out_offsets,      // (B, P)
-                       int* __restrict__ matches)          // (B, P)
+                       int* __restrict__ matches,          // (B, P)
+                       int* greatest_reach)                // A float, 0 at first.
 {
     const unsigned blocks = (P + THREADS - 1) / THREADS;
     const i64 image = blockIdx.x / blocks, index = blockIdx.x % blocks * THREADS + threadIdx.x;
@@ -22,6 +24,10 @@ KERNEL match_proposals(const Box* __restrict__ proposals,  // (B, P)
     labels += image * G;
 
     const Box proposal = proposals[place];
+    // Floats from 0 up are in the order of their bits.
+    const int reach = warp_max(int(__float_as_uint(formula::reach(proposal))));
+    if (lane() == 0) atomicMax(greatest_reach, reach);
+
     const bool is_real = index < P && formula::is_real(proposal);
     const BestBox best = best_box(proposal, is_real, boxes, labels, G);
     if (index >= P) return;  // Only now, as the spare lanes of a warp test boxes too.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array
-from ..._core import formulas
+from ..._core import formulas, outputs
 from ..protocol import BACKGROUND_LABEL, BACKGROUND_MATCH, IGNORED_LABEL, IGNORED_MATCH, Batch
 from ._compile import inline, kernel
 from ._threads import draw, run_threaded
@@ -33,11 +33,13 @@ def match_proposals(
     variances: tuple[float, ...],
     batch: Batch,
     targets: Sequence[Array],
-) -> None:
+) -> float:
     images, count = targets[0].shape
     nanoseconds = count * (images + 0.15 * np.count_nonzero(batch.labels))
     arguments = proposals, positive_from, variances, batch.boxes, batch.labels, tuple(targets)
-    run_threaded(_match, images * -(-count // _CHUNK), nanoseconds, *arguments)
+    reaches = np.empty(images * -(-count // _CHUNK), np.float32)  # One for each task.
+    run_threaded(_match, len(reaches), nanoseconds, *arguments, reaches)
+    return float(reaches.max())
 
 
 @kernel
@@ -49,21 +51,23 @@ def _match(
     boxes: Array,
     labels: Array,
     targets: Any,
+    reaches: Array,
 ) -> None:
-    images, count = targets[0].shape
+    count = proposals.shape[1]
     chunks, rows = -(-count // _CHUNK), np.empty(boxes.shape[1], np.int32)
     spare = np.empty((WIDTH, 4), np.float32)
-    for task in draw(tickets, images * chunks):
+    for task in draw(tickets, len(reaches)):
         image, first = task // chunks, task % chunks * _CHUNK
         own_boxes, own_labels, found = boxes[image], labels[image], 0
         for row in range(len(own_boxes)):
             rows[found] = row
             found += formulas.takes_part(box_at(own_boxes, row), own_labels[row])
-        offsets = targets[1][image]
+        offsets, reach = targets[1][image], lanes.full(np.float32(0))
         set_bytes(offsets[first : first + _CHUNK], 0)
 
         for start in range(first, min(first + _CHUNK, count), WIDTH):
             own = _read_rows(proposals[image], start)
+            reach = lanes.maximum(reach, outputs.reach(lanes, own))
             best, match = _best_boxes(own, own_boxes, rows[:found])
             is_real = formulas.is_real(own)
             is_positive = is_real & (best >= positive_from)
@@ -76,6 +80,7 @@ def _match(
             match = lanes.where(is_positive, match, BACKGROUND_MATCH)
             store(targets[0], (image, start), lanes.where(is_real, label, IGNORED_LABEL))
             store(targets[2], (image, start), lanes.where(is_real, match, IGNORED_MATCH))
+        reaches[task] = lanes.largest(reach)
 
 
 @inline

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._arrays import Array
-from ..._core import formulas
+from ..._core import formulas, outputs
 from ..protocol import IGNORED_LABEL, IGNORED_MATCH, Batch, Force, MatchRule
 from ._assign import assign
 
@@ -17,7 +17,7 @@ def match_proposals(
     variances: formulas.Box,
     batch: Batch,
     targets: Sequence[Array],
-) -> None:
+) -> float:
     rule = MatchRule(positive_from, positive_from, Force.NONE, (1, 1))
     for image, own in enumerate(proposals):
         one, is_real = slice(image, image + 1), formulas.is_real(own.T)
@@ -25,3 +25,4 @@ def match_proposals(
         truth = Batch(batch.boxes[one], batch.labels[one], None, None)
         assign(np.where(is_real, own.T, 0), rule, variances, truth, (labels, offsets, matches))
         labels[0, ~is_real], matches[0, ~is_real] = IGNORED_LABEL, IGNORED_MATCH
+    return float(outputs.reach(np, proposals.T).max())
