@@ -39,13 +39,8 @@ HEADLINES = [
     "detect, 8 x 8732 x 91, near-uniform scores",
 ]
 PACKAGES = (
-<<<<<<< HEAD
     "numpy numba torch torchvision tensorflow-cpu jax nvidia-dali-cuda120 powerboxes cython_bbox "
-    "ultralytics pixeltable-yolox mmdet transformers rfdetr"
-=======
-    "numpy numba torch torchvision tensorflow-cpu jax nvidia-dali-cuda120 powerboxes cython_bbox"
-    " hotcoco pycocotools"
->>>>>>> c98746620177e67156cb49f2e3eb0fb7768a06cb
+    "hotcoco pycocotools ultralytics pixeltable-yolox mmdet transformers rfdetr"
 )
 
 

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from . import anchors
 from ._arrays import get_array_module
-from ._assign import Assigner, HungarianAssigner, match_proposals, ssd_bboxes_encode
+from ._assign import (
+    Assigner,
+    ATSSAssigner,
+    FCOSAssigner,
+    HungarianAssigner,
+    SimOTAAssigner,
+    TaskAlignedAssigner,
+    match_proposals,
+    ssd_bboxes_encode,
+)
 from ._backends import available_backends
 from ._boxes import (
     box_convert,
@@ -35,6 +44,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "VOC_LABELS",
+    "ATSSAssigner",
     "Anchors",
     "AnnotationError",
     "AnnotationWarning",
@@ -42,8 +52,11 @@ __all__ = [
     "BoxTargets",
     "Dataset",
     "Detections",
+    "FCOSAssigner",
     "HungarianAssigner",
+    "SimOTAAssigner",
     "Targets",
+    "TaskAlignedAssigner",
     "anchors",
     "available_backends",
     "box_convert",

@@ -131,7 +131,12 @@ def test_a_letterbox_keeps_squares_square_and_leads_back():
     shapes, squares = np.array([[100, 400], [300, 150]]), np.float32([[[20, 30, 60, 70]]] * 2)
     windows = gpubox.letterbox_window(shapes, (320, 640))
     inside = gpubox.crop_boxes(gpubox.normalize_bboxes(squares, shapes), windows)
-    expected = [[32, 128, 96, 192], np.multiply([20, 30, 60, 70], 320 / 300) + (240, 0, 240, 0)]
+    expected = [[32, 128, 96, 192], np.add(squares[1, 0] * 320 / 300, (240, 0, 240, 0))]
     assert_allclose(gpubox.denormalize_bboxes(inside, (320, 640))[:, 0], expected, 1e-5)
     back = gpubox.denormalize_bboxes(gpubox.uncrop_boxes(inside, windows), shapes)
     assert_allclose(back, squares, 1e-5)
+
+
+def test_a_thin_strip_can_be_letterboxed():
+    window = gpubox.letterbox_window((10, 400), (64, 64))
+    assert_allclose(gpubox.crop_boxes([0, 0, 1, 1], window), [0, 0.4875, 1, 0.5125], 1e-6)

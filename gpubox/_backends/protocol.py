@@ -10,6 +10,7 @@ float32, float64, half precision or bfloat16.
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 from .._arrays import Array
@@ -51,6 +52,34 @@ class QueryRule(NamedTuple):
     is_focal: bool
     from_logits: bool
     groups: int  # It divides A.
+
+
+class PointGrid(NamedTuple):
+    """Points on a backend's device, in pixels."""
+
+    levels: Array  # (L, 9) float64: a `grid.Level` in each row.
+    points: Array  # (3, A + 16) float32: x, y and stride, then spare columns.
+    anchors: Array  # (A, 4) float32
+
+
+class PointRule(NamedTuple):
+    """How to run a module of `_core/rules`."""
+
+    settings: Box
+    top_k: int  # At most A.
+    keep: int  # At most A.
+    forces: bool
+    from_logits: bool
+    scale: Box  # From the units of boxes, predictions and sizes to pixels.
+    image_shape: tuple[float, float]
+
+
+class Predictions(NamedTuple):
+    """Each is float32, half precision or bfloat16."""
+
+    boxes: Array  # (B, A, 4)
+    scores: Array  # (B, A, C). A box whose label has no column is padding.
+    objectness: Array  # (B, A), or None for 1.
 
 
 class DetectRule(NamedTuple):
@@ -96,6 +125,21 @@ class Backend(Protocol):
         targets: Sequence[Array],
     ) -> None:
         """Fill labels (B, A), offsets (B, A, 4) and matches (B, A)."""
+
+    def assign_points(
+        self,
+        formulas: ModuleType,
+        rule: PointRule,
+        grid: PointGrid,
+        batch: Batch,
+        predictions: Predictions | None,
+        targets: Sequence[Array],
+    ) -> Any:
+        """Fill labels (B, A), boxes (B, A, 4), matches (B, A) and quality (B, A).
+
+        A prediction that is not `is_usable` is never chosen. Gives something true if one was read;
+        on a GPU that is an array without axes.
+        """
 
     def mine(self, losses: Array, labels: Array, ratio: float, at_least: int, keep: Array) -> None:
         """Fill the (B, A) bool mask of positives and hardest negatives.

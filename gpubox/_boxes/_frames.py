@@ -146,7 +146,7 @@ def _check_window(window: Array) -> None:
     require_boxes(window.shape, "window")
     if not formulas.is_real(window.T).all():
         raise ValueError(f"window must be corners x1 < x2 and y1 < y2, got {window.tolist()}")
-    if (window[..., 2:] - window[..., :2]).max(initial=0) > frames.WINDOW_LIMIT:
+    if (window[..., 2:] - window[..., :2]).min(axis=-1).max(initial=0) > frames.WINDOW_LIMIT:
         raise ValueError(
             f"window {window.tolist()} seems to be in pixels, and must be in 0..1: "
             "use normalize_bboxes on it"

@@ -5,6 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import aligned, no_compilers
+from .._core.arguments import height_and_width, number
+from ._from_points import find_levels, read_points
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Anchors:
@@ -16,6 +20,38 @@ class Anchors:
     """Each level's (rows, columns)."""
     per_cell: tuple[int, ...]
     """Each level's number of anchors in a cell."""
+    image_shape: tuple[float, float] | None = None
+    """The (height, width) of the network's input, in pixels."""
+    strides: tuple[float, ...] | None = None
+    """Each level's stride, in pixels."""
+    spacing: tuple[tuple[float, float, float, float], ...] | None = None
+    """For each level, the x and y of its first centre and of a step to the next, in pixels."""
+    pixels: bool = False
+    """Whether `boxes` is in pixels, and not in 0..1."""
+
+    @staticmethod
+    @no_compilers
+    def from_points(
+        points: Any, strides: Any, image_shape: Any = None, *, scale: float = 1
+    ) -> "Anchors":
+        """A detector's own points, as squares of `scale` strides in pixels.
+
+        >>> gpubox.Anchors.from_points([[4, 4], [12, 4], [8, 8]], [8, 8, 16]).grids
+        ((1, 2), (1, 1))
+
+        Args:
+            points: (A, 2) centres in pixels, x first, by level, row and column.
+            strides: (A,) or (A, 1): each point's.
+            image_shape: By default, what the first level's cells cover.
+        """
+        centres, own = read_points(points, strides)
+        grids, level_strides, spacing = find_levels(centres, own)
+        if image_shape is None:
+            image_shape = grids[0][0] * spacing[0][3], grids[0][1] * spacing[0][2]
+        half = own[:, None] * (number(scale, "scale", 1e-3, 1e3) / 2)
+        boxes = aligned(np.hstack([centres - half, centres + half]).astype(np.float32))
+        shape = height_and_width(image_shape)
+        return Anchors(boxes, grids, (1,) * len(grids), shape, level_strides, spacing, True)
 
     @property
     def shape(self) -> tuple[int, ...]:

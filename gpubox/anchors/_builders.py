@@ -107,6 +107,32 @@ def grid(
     return tile(height_and_width(image_shape), grids, cells, steps, offset, pixels)
 
 
+@constant_under_torch_compile
+def points(
+    image_shape: Sequence[int],
+    strides: Sequence[float] = (8, 16, 32),
+    *,
+    offset: float = 0.5,
+    scale: float = 1,
+    pixels: bool = False,
+) -> Anchors:
+    """The points of an anchor-free detector: in each cell, one square of `scale` strides.
+
+    >>> gpubox.anchors.points((640, 640))
+    Anchors(8400 boxes, grids=((80, 80), (40, 40), (20, 20)), per_cell=(1, 1, 1))
+
+    Args:
+        image_shape: The network's input, (height, width).
+        strides: Each level's, in pixels, from fine to coarse.
+        offset: Where in its cell a point is: 0.5 for YOLO, 0 for FCOS and ATSS.
+        scale: 8 for ATSS, which compares boxes with these squares.
+    """
+    shape, steps = height_and_width(image_shape), _positive(strides, "strides").tolist()
+    grids = [[math.ceil(side / stride) for side in shape] for stride in steps]
+    sizes = [number(scale, "scale", 1e-3, 1e3) * stride for stride in steps]
+    return grid(image_shape, grids, sizes, steps=steps, offset=offset, pixels=pixels)
+
+
 def _require_lists(**arguments: Any) -> None:
     for name, value in arguments.items():
         if np.isscalar(value):
@@ -162,9 +188,12 @@ def tile(
         raise ValueError(f"steps must hold an entry for each of {len(shapes)} grids, got {steps}")
 
     boxes = aligned_empty((sum(counts), 4), np.float32)
+    spacing = []
     levels = np.split(boxes, np.cumsum(counts)[:-1])
     for level, shape, cell, step in zip(levels, shapes, cells, steps, strict=True):
         strides = _positive(_y_and_x(step, "steps"), "steps")
+        step_y, step_x = strides.tolist()
+        spacing.append((offset * step_x, offset * step_y, step_x, step_y))
         # One row's x and one column's y, each with 0 in the other's place, add up to the level.
         parts = [np.zeros((count, len(cell), 4), np.float32) for count in shape]
         for part, axis, side, stride in zip(parts, (1, 0), image_shape, strides, strict=True):
@@ -177,4 +206,7 @@ def tile(
             part[..., axis] = (centres - halves) * scale
             part[..., axis + 2] = (centres + halves) * scale
         np.add(parts[0][:, None], parts[1], out=level.reshape(*shape, -1, 4))
-    return Anchors(boxes, shapes, tuple(len(cell) for cell in cells))
+    per_cell, level_strides = tuple(map(len, cells)), tuple(max(each[2:]) for each in spacing)
+    return Anchors(
+        boxes, shapes, per_cell, image_shape, level_strides, tuple(spacing), bool(pixels)
+    )

@@ -38,8 +38,8 @@ MUTATIONS = {
     ),
     "an anchor overlooks the last box": (
         cases.collisions,
-        "for (int row = lane(); row < count; row += WARP) {\n            const Box box = boxes[row];",
-        "for (int row = lane(); row < count - 1; row += WARP) {\n const Box box = boxes[row];",
+        "row < count; row += WARP",
+        "row < count - 1; row += WARP",
     ),
     "the higher row wins a contested anchor": (cases.collisions, "row < holder", "row > holder"),
     "the last of equal losses is mined": (

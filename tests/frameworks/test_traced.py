@@ -55,7 +55,7 @@ def jit(function, *arrays):
 
 def jit_without_kernels(function, *arrays):
     """As on several devices, or on a TPU."""
-    with mock.patch.object(jax, "device_count", lambda: 2):
+    with mock.patch.object(jax, "device_count", return_value=2):
         return jit(lambda *xs: function(*xs), *arrays)
 
 
@@ -210,6 +210,12 @@ def test_autograph_leaves_gpubox_alone(monkeypatch):
     graph(lambda: [function(*map(tf.constant, arrays)) for function, *arrays in calls])
     assert __name__ in converted
     assert [module for module in converted if module.startswith("gpubox")] == []
+
+
+def test_ssd_bboxes_encode_is_a_graph_break():
+    function, rows = CALLS["ssd_encode"]
+    found = torch.compile(lambda x: function(x), backend="aot_eager")(torch.tensor(rows))
+    assert_same(found, function(rows), torch.Tensor)
 
 
 def test_numpy_arrays_in_a_compiled_function():

@@ -11,12 +11,14 @@ from ._iou import iou
 from ._mine import mine
 from ._nms import nms
 from ._plan import prepare
+from ._points import assign_points
 from ._proposals import match_proposals
 from ._rows import map_rows, pad
 from ._sample import sample
 
 __all__ = [
     "assign",
+    "assign_points",
     "detect",
     "iou",
     "map_rows",

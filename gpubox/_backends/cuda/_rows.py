@@ -101,7 +101,7 @@ def pad(images: Sequence[Array], width: int) -> Array:
         return padded
     length = padded.size // len(images)
     pad_images = kernel(
-        "rows/pad.cu", "pad_images", _THREADS, Stored=np.dtype(f"u{dtype.itemsize}")
+        "rows/pad.cu", "pad_images", _THREADS, Element=np.dtype(f"u{dtype.itemsize}")
     )
     for start in range(0, len(images), _IMAGES_PER_LAUNCH):
         own = images[start : start + _IMAGES_PER_LAUNCH]

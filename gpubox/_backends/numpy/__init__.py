@@ -7,12 +7,14 @@ from ._hungarian import match_queries
 from ._iou import iou
 from ._mine import mine
 from ._nms import nms
+from ._points import assign_points
 from ._proposals import match_proposals
 from ._rows import map_rows
 from ._sample import sample
 
 __all__ = [
     "assign",
+    "assign_points",
     "detect",
     "find_stranded",
     "flag_boxes",

@@ -1,0 +1,13 @@
+"""The rules that assign boxes to points. Each is a module of formulas, which every backend runs.
+
+All is in pixels, and `settings` is four numbers of the rule's own. A rule has:
+
+- `SELECTION`: how a box chooses among its candidates.
+- `reach(xp, box, stride, settings)`: a rectangle that holds the candidates on one level.
+- `admits(xp, box, point, settings)`: whether a point is a candidate.
+- `overlap(xp, box, other)`: with the point's predicted box, or for a static rule with its anchor.
+- `merit(xp, pair, settings)`: the higher, the better. Minus infinity is never chosen.
+- `quality(xp, pair, best_overlap, best_merit, settings)`: of a positive. Under `BEST` the two
+  maxima are those of its box's positives; otherwise they are the pair's own.
+- For `DYNAMIC`, `class_cost(xp, score, objectness)`: one class's share of `Pair.point_cost`.
+"""
