@@ -187,7 +187,10 @@ def test_what_is_not_read_is_not_refused(backend):
 @pytest.mark.parametrize(
     "settings",
     [
-        *({"weights": each} for each in (2, (1, 2), (1, -1, 1), (0, 0, 0), (1, np.nan, 1), "252")),
+        *(
+            {"weights": each}
+            for each in (np.array(2), (1, 2), (1, -1, 1), (0, 0, 0), (1, np.nan, 1), "252")
+        ),
         *({"groups": each} for each in (0, 1.5, None)),
         {"class_cost": "sigmoid"},
         {"device": "gpu"},

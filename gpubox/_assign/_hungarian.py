@@ -26,7 +26,7 @@ from .._dispatch.operands import stack_tensors
 from .._dispatch.operation import FLOAT32, Operation, Spec
 from .._dispatch.route import Route, check_device
 from ._base import BaseAssigner
-from ._predictions import box_target_specs, leading_argument
+from ._predictions import box_target_specs, leading_argument, require_columns
 
 _UNITS = Units(normalised=True, pixels=False, measured="queries")
 _MAX_WEIGHT = 1e6  # Costs stay finite in float32.
@@ -101,7 +101,8 @@ class HungarianAssigner(BaseAssigner):
 
 
 def _check_weights(weights: Any) -> tuple[float, ...]:
-    if not hasattr(weights, "__len__") or len(weights) != 3:
+    shape = (len(weights),) if isinstance(weights, list | tuple) else np.shape(weights)
+    if shape != (3,):
         raise ValueError(f"weights must be 3 numbers, for class, L1 and GIoU, got {weights!r}")
     values = tuple([number(weight, "weights", 0, _MAX_WEIGHT) for weight in weights])
     if not any(values):
@@ -155,7 +156,7 @@ class QueryMatching(Operation):
         layered, (count, classes) = predicted.ndim == 4, scores.shape[-2:]
         checked = checked_batch(route, _UNITS, boxes, labels) if self.check else None
         if checked:
-            _require_columns(checked, classes)
+            require_columns(checked, classes)
         predicted, scores = (readable_floats(x, FLOAT32) for x in (predicted, scores))
         if predicted.ndim != 3:
             axes = predicted.ndim - 1
@@ -203,18 +204,6 @@ class QueryMatching(Operation):
                     query, column = np.unravel_index(passes.argmin(), passes.shape)
                     place = f"layer {layer}, " * layered + f"image {image}, query {query}"
                     raise ValueError(f"{name}: {place}: {values[query, column]!s} {complaint}")
-
-
-def _require_columns(batch: Batch, classes: int) -> None:
-    if batch.labels.max(initial=0) <= classes:
-        return
-    lacks_one = (batch.labels > classes) & formulas.is_real(batch.boxes.T).T
-    if lacks_one.any():
-        image, row = np.argwhere(lacks_one)[0]
-        raise ValueError(
-            f"labels: image {image}, row {row}: label {batch.labels[image, row]} has no column "
-            f"among the {classes} of scores. Label l is column l - 1"
-        )
 
 
 def _require_unit_scale(predicted: Array) -> None:

@@ -15,7 +15,7 @@ from .simd.lanes import WIDTH
 from .simd.memory import (
     box_at,
     gather,
-    gather_boxes,
+    gather_rows,
     in_every_lane,
     indices_from,
     load_rows,
@@ -74,7 +74,7 @@ def _match(
             label = lanes.full(np.int32(BACKGROUND_LABEL))
             if lanes.bits(is_positive):
                 label = lanes.where(is_positive, gather(own_labels, match), label)
-                encoded = formulas.encode(maths, gather_boxes(own_boxes.T, match), own, variances)
+                encoded = formulas.encode(maths, gather_rows(own_boxes, match), own, variances)
                 kept = formulas.choose(lanes, is_positive, encoded, (0.0, 0.0, 0.0, 0.0))
                 _write_rows(offsets, start, kept, spare)
             match = lanes.where(is_positive, match, BACKGROUND_MATCH)
@@ -97,7 +97,7 @@ def _best_boxes(proposals: Any, boxes: Array, rows: Array) -> tuple[Any, Any]:
 def _read_rows(boxes: Array, start: int) -> Any:
     if start + WIDTH <= len(boxes):
         return load_rows(boxes, start)
-    return gather_boxes(boxes.T, lanes.minimum(indices_from(start), len(boxes) - 1))
+    return gather_rows(boxes, lanes.minimum(indices_from(start), len(boxes) - 1))
 
 
 @inline
