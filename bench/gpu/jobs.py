@@ -53,6 +53,8 @@ def every_kernel(rehearse):
     cases.assert_equals_definition(cases.arithmetic)
     for case in matching_cases.ALL:
         cases.assert_equals_definition(case)
+    for name in cases.RULES:
+        cases.assert_equals_definition(cases.point_rule, name)
 
 
 def _machine_and_rows(rehearse, *groups):

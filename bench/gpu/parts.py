@@ -46,7 +46,7 @@ def all_parts(rehearse):
         Part("machine", job("describe")),
         Part("compiler", pytest("tests/cuda/test_compile.py")),
         Part("suite", pytest("-k", "cuda", *_tests_of_every_backend())),
-        Part("kernels", pytest("tests/cuda/test_kernels.py")),
+        Part("kernels", pytest("tests/cuda/test_kernels.py", "tests/cuda/test_matchers.py")),
         Part("interop", pytest("tests/cuda/test_routing.py", "tests/cuda/test_hardware.py")),
         *(
             Part(tool, job("every_kernel", under=[*sanitizer, "--tool", tool, *only]))

@@ -29,6 +29,8 @@ def variants():
         cases.arithmetic("cuda")
         for case in matching_cases.ALL:
             case("cuda")
+        for name in cases.RULES:
+            cases.point_rule("cuda", name)
         for dtype in "float16", "bfloat16":
             matching_cases.contested_queries("cuda", 2, 12, dtype_named(dtype), from_logits=True)
             cases.tied_mining("cuda", (1, 9), dtype_named(dtype))
