@@ -1,8 +1,10 @@
 """The assigners."""
 
 from ._assigner import Assigner
+from ._hungarian import HungarianAssigner
 from ._matching import FORCES
 from ._point_assigners import ATSSAssigner, FCOSAssigner, SimOTAAssigner, TaskAlignedAssigner
+from ._proposals import match_proposals
 from ._ssd import ssd_bboxes_encode
 
 __all__ = [
@@ -10,7 +12,9 @@ __all__ = [
     "ATSSAssigner",
     "Assigner",
     "FCOSAssigner",
+    "HungarianAssigner",
     "SimOTAAssigner",
     "TaskAlignedAssigner",
+    "match_proposals",
     "ssd_bboxes_encode",
 ]
