@@ -30,7 +30,7 @@ def quality(xp, pair, best_overlap, best_merit, settings):
 
 @dataclass(frozen=True)
 class PlainAligned(TaskAligned):
-    formulas = sys.modules[__name__]
+    rule_module = sys.modules[__name__]
 
 
 class PlainAlignedAssigner(TaskAlignedAssigner):

@@ -192,7 +192,7 @@ def test_a_box_outside_the_image_warns_and_is_not_forced(backend):
 def test_a_label_without_a_column(backend):
     scene, rule = scene_for(np.random.default_rng(6), POINTS, 1), RULES["task-aligned"]
     scene.boxes[:], scene.labels[1] = (8, 8, 40, 40), 9
-    with pytest.raises(ValueError, match=r"image 1, row 0 is 9.*only 3 columns"):
+    with pytest.raises(ValueError, match=r"image 1, row 0: label 9 has no column"):
         rule.run(POINTS, scene, backend=backend)
     assert (rule.run(POINTS, scene, check=False, backend=backend).matches[1] == -1).all()
 

@@ -23,10 +23,10 @@ class Library:
     name = "NumPy"
 
     def device(self, x: Array) -> int | None:
-        if isinstance(x, np.ndarray | list | tuple):
+        if isinstance(x, (np.ndarray, list, tuple)):
             return None
         if gpu.is_cupy(x):
-            return int(x.data.device_id)
+            return x.data.device_id
         if hasattr(x, "__dlpack_device__"):
             kind, index = x.__dlpack_device__()
             return int(index) if kind in _DLPACK_CUDA else None

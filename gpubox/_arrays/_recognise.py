@@ -16,10 +16,12 @@ _known: dict[type, Library] = dict.fromkeys((np.ndarray, list, tuple), PLAIN)
 
 
 def library_of(x: Array) -> Library:
-    try:
-        return _known[type(x)]
-    except KeyError:
-        return _find(x) if in_torch_compile() else _known.setdefault(type(x), _find(x))
+    kind = type(x)
+    if kind is np.ndarray:
+        return PLAIN
+    if in_torch_compile():  # It would compile again whenever `_known` grows.
+        return _find(x)
+    return _known.get(kind) or _known.setdefault(kind, _find(x))
 
 
 def _find(x: Array) -> Library:
@@ -55,7 +57,7 @@ def get_array_module(x: Array) -> ModuleType:
 
 def leading_array(x: Any) -> Array:
     """The array whose library and device a call follows: `x`, or the first array in a list."""
-    if isinstance(x, list | tuple):
+    if isinstance(x, (list, tuple)):
         return next((item for item in x if _is_array(item)), x)
     return x
 

@@ -20,9 +20,9 @@ under_torch_func = private.torch_func_test()
 
 def _taking_numbers(op: Callable[..., Array], clamp: Callable[..., Array]) -> Callable[..., Array]:
     def call(a: Any, b: Any) -> Array:
-        if isinstance(a, int | float):
+        if isinstance(a, (int, float)):
             return clamp(b, a)
-        return clamp(a, b) if isinstance(b, int | float) else op(a, b)
+        return clamp(a, b) if isinstance(b, (int, float)) else op(a, b)
 
     return call
 

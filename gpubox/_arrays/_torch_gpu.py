@@ -1,7 +1,7 @@
 """CuPy working for PyTorch: on its stream, in its memory.
 
-Inside a `Scope` the two share one stream, so an array changes hands as a bare pointer. Elsewhere
-DLPack does it, which orders their streams.
+Inside a `Scope` the two share one stream, so a plain tensor changes hands as a bare pointer.
+Otherwise DLPack does it, which orders their streams.
 """
 
 from collections.abc import Sequence
@@ -18,19 +18,21 @@ from ._memory import dtype_named
 class Scope(gpu.Scope):
     def __enter__(self) -> Self:
         super().__enter__()
-        cuda, stream = gpu.cupy().cuda, current_stream(self.device)
+        self._cupy = cupy = gpu.cupy()
         # Not `with stream`: its end would forget an earlier `Stream.use()` of the caller's.
-        self._outer_stream = cuda.get_current_stream()
-        stream.use()
-        self._allocator = cuda.using_allocator(_allocate)
+        self._outer_stream = cupy.cuda.get_current_stream()
+        current_stream(self.device).use()
+        self._allocator = cupy.cuda.using_allocator(_allocate)
         self._allocator.__enter__()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._release_guests()
+        if self._guests:
+            self._release_guests()
         self._allocator.__exit__(None, None, None)
         self._outer_stream.use()
-        super().__exit__(*error)
+        if self._switch:
+            self._switch.__exit__(*error)
 
     def _device_switch(self) -> Any:
         # CuPy's would go back to the old GPU even if that makes a context there.
@@ -40,13 +42,20 @@ class Scope(gpu.Scope):
         return self._outer_stream
 
     def allocate(self, specs: Sequence[tuple[tuple[int, ...], Any]]) -> list[Array]:
-        device, ndarray = self.device, gpu.cupy().ndarray
+        device, cupy = self.device, self._cupy
         self.owned_results, views = [], []
         for shape, dtype in specs:
             tensor = torch.empty(shape, dtype=_torch_dtype(dtype), device=device)
             self.owned_results.append(tensor)
-            views.append(ndarray(shape, dtype, _pointer(tensor, device)))
+            views.append(cupy.ndarray(shape, dtype, _pointer(cupy.cuda, tensor, device)))
         return views
+
+    def view(self, x: Any) -> Any:
+        is_here = type(x) is torch.Tensor and x.get_device() == self.device and x.is_cuda
+        if not is_here or x.is_nested or not x.is_contiguous() or x.is_neg():
+            return None
+        pointer = _pointer(self._cupy.cuda, x, self.device)
+        return self._cupy.ndarray(x.shape, _numpy_dtype(x.dtype), pointer)
 
 
 def current_stream(device: int) -> Any:
@@ -54,10 +63,7 @@ def current_stream(device: int) -> Any:
 
 
 def to_cupy(tensor: Array) -> Array:
-    device, cupy = tensor.get_device(), gpu.cupy()
-    in_scope = cupy.cuda.get_allocator() is _allocate and gpu.current_device() == device
-    if in_scope and tensor.is_contiguous() and not tensor.is_neg():
-        return cupy.ndarray(tensor.shape, _numpy_dtype(tensor.dtype), _pointer(tensor, device))
+    device = tensor.get_device()
     _numpy_dtype(tensor.dtype)  # CuPy knows bfloat16 once NumPy does.
     with torch.cuda.device(device):
         return gpu.view(tensor.detach().resolve_neg(), device)
@@ -76,10 +82,9 @@ def _torch_dtype(dtype: Any) -> torch.dtype:
 def _allocate(size: int) -> Any:
     # A CUDA graph that torch captures keeps torch's memory reserved, but not that of CuPy's pool.
     device = gpu.current_device()
-    return _pointer(torch.empty(size, dtype=torch.uint8, device=device), device)
+    return _pointer(gpu.cupy().cuda, torch.empty(size, dtype=torch.uint8, device=device), device)
 
 
-def _pointer(tensor: Array, device: int) -> Any:
-    cuda = gpu.cupy().cuda
+def _pointer(cuda: Any, tensor: Array, device: int) -> Any:
     memory = cuda.UnownedMemory(tensor.data_ptr(), tensor.nbytes, tensor, device)
     return cuda.MemoryPointer(memory, 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from itertools import accumulate
+from itertools import accumulate, starmap
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -38,14 +38,15 @@ class Scope:
 
     owned_results: list[Any] | None = None
     """The last arrays from `allocate` as the caller's library holds them, if that is not CuPy."""
+    _guests: tuple[Any, ...] = ()
+    _switch: Any = None
 
     def __init__(self, device: int) -> None:
         self.device = device
-        self._guests: list[Any] = []
 
     def __enter__(self) -> Self:
-        self._switch = None if current_device() == self.device else self._device_switch()
-        if self._switch:
+        if cupy().cuda.runtime.getDevice() != self.device:
+            self._switch = self._device_switch()
             self._switch.__enter__()
         return self
 
@@ -57,8 +58,9 @@ class Scope:
 
     def _release_guests(self) -> None:
         # Without this, their allocators could hand out again what these kernels still read.
-        while self._guests:
-            self._guests.pop().wait_event(cupy().cuda.get_current_stream().record())
+        for stream in self._guests:
+            stream.wait_event(cupy().cuda.get_current_stream().record())
+        self._guests = ()
 
     def _device_switch(self) -> Any:
         return cupy().cuda.Device(self.device)
@@ -74,11 +76,14 @@ class Scope:
             own.is_capturing()  # A graph cannot wait for work outside it.
         ):
             own.wait_event(stream.record())
-            self._guests.append(stream)
+            self._guests += (stream,)
 
     def allocate(self, specs: Sequence[tuple[tuple[int, ...], Any]]) -> list[Any]:
-        empty = cupy().ndarray
-        return [empty(shape, dtype) for shape, dtype in specs]
+        return list(starmap(cupy().ndarray, specs))
+
+    def view(self, x: Any) -> Any:
+        """An array like the call's leading one as CuPy's, if that takes no more than a look."""
+        return x if is_cupy(x) and x.data.device_id == self.device else None
 
 
 @lru_cache(maxsize=64)

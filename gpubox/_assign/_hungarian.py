@@ -101,7 +101,7 @@ class HungarianAssigner(BaseAssigner):
 
 
 def _check_weights(weights: Any) -> tuple[float, ...]:
-    shape = (len(weights),) if isinstance(weights, list | tuple) else np.shape(weights)
+    shape = (len(weights),) if isinstance(weights, (list, tuple)) else np.shape(weights)
     if shape != (3,):
         raise ValueError(f"weights must be 3 numbers, for class, L1 and GIoU, got {weights!r}")
     values = tuple([number(weight, "weights", 0, _MAX_WEIGHT) for weight in weights])

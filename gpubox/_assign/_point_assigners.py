@@ -1,7 +1,8 @@
 """The assigners of anchor-free detectors."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from types import ModuleType
+from typing import Any, ClassVar
 
 from .._arrays import Array, no_autograph, no_compilers
 from .._core.arguments import number, one_of, whole_number
@@ -74,7 +75,7 @@ class TaskAligned(PointMatching):
     backend: str | None
     check: bool
 
-    formulas = task_aligned
+    rule_module: ClassVar[ModuleType] = task_aligned
 
     def settings(self) -> tuple[float, ...]:
         return self.alpha, self.beta, strides_of(self.anchors)[:2][-1]
@@ -157,7 +158,7 @@ class SimOTA(PointMatching):
     backend: str | None
     check: bool
 
-    formulas = simota
+    rule_module: ClassVar[ModuleType] = simota
 
     def settings(self) -> tuple[float, ...]:
         return (self.radius,)
@@ -214,7 +215,7 @@ class ATSS(PointMatching):
     backend: str | None
     check: bool
 
-    formulas = atss
+    rule_module: ClassVar[ModuleType] = atss
 
     def settings(self) -> tuple[float, ...]:
         return ()
@@ -259,7 +260,7 @@ class FCOS(PointMatching):
     backend: str | None
     check: bool
 
-    formulas = fcos
+    rule_module: ClassVar[ModuleType] = fcos
 
     def settings(self) -> tuple[float, ...]:
         strides = strides_of(self.anchors)

@@ -20,7 +20,7 @@ from .._dispatch.faults import warn_if_stranded
 from .._dispatch.operation import FLOAT32, Operation, Spec
 from .._dispatch.route import Route
 from ._grid import grid_on, to_pixels_by
-from ._predictions import box_target_specs, leading_argument
+from ._predictions import box_target_specs, leading_argument, require_columns
 
 _PREDICTIONS = "predicted", "scores", "objectness"
 
@@ -32,7 +32,7 @@ class PointMatching(Operation):
     force: str | None
     check: bool
 
-    formulas: ClassVar[ModuleType]
+    rule_module: ClassVar[ModuleType]
     """A module of `_core/rules`."""
     arguments = "boxes", "labels", "ignore_regions", "valid_size", *_PREDICTIONS
 
@@ -58,7 +58,7 @@ class PointMatching(Operation):
         return leading_argument(given[0], given[4])
 
     def take(self, route: Route, *given: Any) -> Sequence[Array]:
-        needed = 2 * (self.formulas.SELECTION >= shared.Selection.BEST)
+        needed = 2 * (self.rule_module.SELECTION >= shared.Selection.BEST)
         predictions = [
             None if x is None and index >= needed else route.take(x, name)
             for index, (name, x) in enumerate(zip(_PREDICTIONS, given[4:], strict=True))
@@ -104,7 +104,7 @@ class PointMatching(Operation):
         grid = grid_on(self.anchors, route.backend_device)
         batch = backend_batch(route, checked, *truth)
         is_faulty = route.backend.assign_points(
-            self.formulas, self.rule, grid, batch, predictions, results
+            self.rule_module, self.rule, grid, batch, predictions, results
         )
         if checked and predictions:
             self._check_predictions(predictions, is_faulty)
@@ -112,12 +112,8 @@ class PointMatching(Operation):
     def _check_truth(self, batch: Batch, scores: Array) -> None:
         corners: Any = batch.boxes.T
         is_real = formulas.is_real(corners)
-        if scores is not None and (beyond := is_real.T & (batch.labels > scores.shape[-1])).any():
-            image, row = np.argwhere(beyond)[0]
-            raise ValueError(
-                f"labels: image {image}, row {row} is {batch.labels[image, row]}, but scores has "
-                f"only {scores.shape[-1]} columns. Label l is column l - 1"
-            )
+        if scores is not None:
+            require_columns(batch, scores.shape[-1])
         (height, width), scale = self.rule.image_shape, self.rule.scale
         outside = (is_real & ~shared.is_in_view(corners, height / scale[1], width / scale[0])).T
         warn_if_stranded(int(outside.argmax()) if outside.any() else -1, batch.boxes)

@@ -136,7 +136,7 @@ def _gather_with_window(
     if is_constant(window) and gpu.is_cupy(boxes):
         space, arrays, sides = _gather(image_shape, boxes=boxes)
         return space, arrays, (tuple(map(float, window)),), sides  # This saves an upload.
-    if isinstance(window, list | tuple) and not library_of(boxes).is_float64(boxes):
+    if isinstance(window, (list, tuple)) and not library_of(boxes).is_float64(boxes):
         window = as_setting(np.asarray(window))
     space, (boxes, window), sides = _gather(image_shape, boxes=boxes, window=window)
     return space, [boxes, per_image(shaped_as_boxes(window, "window"), boxes, "window")], (), sides

@@ -11,12 +11,12 @@ from .._dispatch.operands import Workspace, broadcast_shape, gather, is_live, sh
 
 def is_constant(values: Any) -> bool:
     """Whether this is a flat list of Python numbers."""
-    return isinstance(values, list | tuple) and all(type(item) in (int, float) for item in values)
+    return isinstance(values, (list, tuple)) and all(type(item) in (int, float) for item in values)
 
 
 def host_values(x: Any, name: str) -> Array | None:
     """The values of an argument, if reading them takes no wait and cuts no trace."""
-    parts = x if isinstance(x, list | tuple) else [x]
+    parts = x if isinstance(x, (list, tuple)) else [x]
     if in_torch_compile() or any(is_live(leading_array(part)) for part in parts):
         return None
     lead = leading_array(x)

@@ -64,7 +64,7 @@ def number(value: Any, name: str, low: float = 0.0, high: float = 1.0) -> float:
 
 
 def _to_float(value: Any, name: str) -> float:
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return float(value) if abs(value) < 1e308 else math.inf
     is_scalar = hasattr(value, "__float__") and getattr(value, "shape", ()) == ()
     if not is_scalar or isinstance(value, str | np.complexfloating):

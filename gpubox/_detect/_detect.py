@@ -132,7 +132,7 @@ class Detection(Operation):
             raise ValueError(
                 f"scores must have shape ({wanted}, C), like {name}, got {scores.shape}"
             )
-        if scores.shape[-1] <= (self.background is not False):
+        if scores.shape[-1] <= int(self.background is not False):
             raise ValueError(
                 f"scores of shape {scores.shape} hold no class. If column 0 is one, pass "
                 "background=False"

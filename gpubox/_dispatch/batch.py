@@ -18,10 +18,10 @@ from .route import Route
 
 def is_ragged(boxes: Any) -> bool:
     """Whether `boxes` is a list of images, and not an array or one image's list of rows."""
-    if not isinstance(boxes, list | tuple) or not boxes:
+    if not isinstance(boxes, (list, tuple)) or not boxes:
         return False
     first = boxes[0]
-    if isinstance(first, list | tuple):
+    if isinstance(first, (list, tuple)):
         return not first or isinstance(first[0], list | tuple) or np.ndim(first[0]) > 0
     shape = tuple((first if hasattr(first, "shape") else to_plain(first, "boxes")).shape)
     return len(shape) > 1 or shape == (0,)
@@ -43,9 +43,9 @@ def take_batch(
 def take_boxes(route: Route, boxes: Any, name: str) -> tuple[Array, list[int] | None]:
     """Boxes as one array, and each image's count if they came as a list."""
     boxes = library_of(boxes).as_list(boxes)
-    if not isinstance(boxes, list | tuple) or not is_ragged(boxes):
+    if not isinstance(boxes, (list, tuple)) or not is_ragged(boxes):
         array = route.take(boxes, name)
-        return array.reshape(0, 4) if array.shape == (0,) else array, None
+        return array.reshape(0, 4) if array.ndim == 1 and not array.size else array, None
     images = []
     for index, item in enumerate(boxes):
         image = route.take(item, f"{name}[{index}]")
@@ -59,7 +59,7 @@ def take_boxes(route: Route, boxes: Any, name: str) -> tuple[Array, list[int] | 
 
 def _take_labels(route: Route, labels: Any, counts: list[int] | None) -> Array:
     labels = library_of(labels).as_list(labels)
-    if counts is None or not isinstance(labels, list | tuple):
+    if counts is None or not isinstance(labels, (list, tuple)):
         return _take_integers(route, labels, "labels")
     if len(labels) != len(counts):
         raise ValueError(f"boxes has {len(counts)} images, but labels has {len(labels)}")
@@ -75,8 +75,8 @@ def _take_integers(route: Route, labels: Any, name: str) -> Array:
         return route.take(labels, name)
     except TypeError:
         # Integers beyond 64 bits make an array of objects. They are bad labels like any other.
-        objects = np.asarray(labels) if isinstance(labels, list | tuple | np.ndarray) else None
-        if objects is None or not all(isinstance(label, int | float) for label in objects.flat):
+        objects = np.asarray(labels) if isinstance(labels, (list, tuple, np.ndarray)) else None
+        if objects is None or not all(isinstance(label, (int, float)) for label in objects.flat):
             raise
         return route.take(objects.clip(0, LABEL_LIMIT + 1).astype(np.float64), name)
 
@@ -119,9 +119,7 @@ def require_box_batch(shape: tuple[int, ...], name: str) -> None:
             f"{name} must have shape (G, 4) or (B, G, 4), or be a list of (G, 4) arrays, "
             f"got {shape}"
         )
-    require_indexable(shape[0], name)
-    if len(shape) == 3:
-        require_indexable(shape[0] * shape[1], name)
+    require_indexable(shape[0] * (shape[1] or 1) if len(shape) == 3 else shape[0], name)
 
 
 def as_batch(boxes: Array, labels: Array, regions: Array = None, sizes: Array = None) -> Batch:

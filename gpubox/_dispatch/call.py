@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._arrays import PLAIN, Array, Framework, in_torch_compile, leading_array, library_of
+from .._arrays import PLAIN, Array, Framework, gpu, in_torch_compile, leading_array, library_of
 from .._backends import named_backend
 from .operands import as_operand, stack_tensors
 from .operation import Operation, execute
@@ -14,7 +14,7 @@ from .operation import Operation, execute
 def call(operation: Operation, *given: Any) -> Sequence[Array]:
     """The results of an operation, whatever arrays, tensors or tracers it is given."""
     for argument in given:
-        if type(argument) is np.ndarray or argument is None:
+        if argument is None or type(argument) is np.ndarray or gpu.is_cupy(argument):
             continue
         tensor = leading_array(argument)
         library = library_of(tensor)

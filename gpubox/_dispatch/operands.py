@@ -89,7 +89,7 @@ def shaped_as_boxes(array: Array, name: str) -> Array:
 
 def stack_tensors(x: Any, name: str) -> Array:
     """A list with tensors in it as one tensor. NumPy would read it, but cut their gradients."""
-    if not isinstance(x, list | tuple) or all(type(item) in (int, float) for item in x):
+    if not isinstance(x, (list, tuple)) or all(type(item) in (int, float) for item in x):
         return x
     items = {f"{name}[{index}]": stack_tensors(item, name) for index, item in enumerate(x)}
     tensors = {key: item for key, item in items.items() if library_of(item) is not PLAIN}

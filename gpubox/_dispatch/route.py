@@ -1,6 +1,7 @@
 """Where one call runs: from the caller's arrays to a backend, and back."""
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ class Route:
     input_device: int | None
     backend_device: int | None
     result_device: int | None
+    _scope: Any
 
     def __init__(self, data: Array, backend: str | None, device: str | None = None) -> None:
         if type(data) is np.ndarray:
@@ -69,21 +71,21 @@ class Route:
         device = self.input_device
         if type(x) is np.ndarray:
             is_there = device is None
+        elif device is not None and (view := self._scope.view(x)) is not None:
+            x, is_there = view, True
         else:
             if self._scope:
                 self._order_with(x)
-            if not gpu.is_cupy(x):
-                x = to_plain(x, name)
-            is_there = device == (None if type(x) is np.ndarray else x.data.device_id)
+            x = to_plain(x, name)
+            is_there = device is None and type(x) is np.ndarray
         if x.dtype.kind not in "fi":
             require_real(x, name)
         return x if is_there else gpu.move(x, device)
 
     def _order_with(self, x: Array) -> None:
         """Another library may still be writing `x`, on a stream of its own."""
-        scope: Any = self._scope
-        library = library_of(x)
-        if library is not self.library or isinstance(x, list | tuple):
+        scope, library = self._scope, library_of(x)
+        if library is not self.library or isinstance(x, (list, tuple)):
             library = library_of(x := leading_array(x))
             if library.device(x) == scope.device and (stream := library.stream(scope)):
                 scope.order_with(stream)
@@ -102,11 +104,13 @@ class Route:
         """Room for results, on the backend's device."""
         if self._scope and self.backend_device is not None:
             return self._scope.allocate(specs)
-        return [aligned_empty(shape, dtype) for shape, dtype in specs]
+        return list(starmap(aligned_empty, specs))
 
     def hand_back(self, results: Sequence[Array], rows: int | None = None) -> Sequence[Array]:
         """The last results allocated, or their first `rows`, as the caller gets them."""
         stay = self.backend_device == self.result_device
+        if stay and rows is None and self.library is PLAIN:
+            return results
         owned = self._scope.owned_results if stay and self._scope else None
         results = owned or results
         if rows is not None:

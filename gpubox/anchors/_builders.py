@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, aligned_empty
-from .._arrays.private import constant_under_torch_compile
 from .._core.arguments import (
     height_and_width,
     number,
@@ -17,12 +16,13 @@ from .._core.arguments import (
     whole_number,
 )
 from ._anchors import Anchors
+from ._constant import constant_when_compiled
 
 Grid = int | Sequence[int]
 Step = float | Sequence[float]
 
 
-@constant_under_torch_compile
+@constant_when_compiled
 def ssd(
     image_shape: Sequence[int],
     grids: Sequence[Grid],
@@ -66,7 +66,7 @@ def ssd(
     return tile((height, width), grids, cells, steps, 0.5, pixels, in_fractions=True)
 
 
-@constant_under_torch_compile
+@constant_when_compiled
 def grid(
     image_shape: Sequence[int],
     grids: Sequence[Grid],
@@ -107,7 +107,7 @@ def grid(
     return tile(height_and_width(image_shape), grids, cells, steps, offset, pixels)
 
 
-@constant_under_torch_compile
+@constant_when_compiled
 def points(
     image_shape: Sequence[int],
     strides: Sequence[float] = (8, 16, 32),

@@ -6,13 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._arrays.private import constant_under_torch_compile
 from .._core.arguments import height_and_width, one_of
 from ._anchors import Anchors
 from ._builders import grid, ssd, tile
+from ._constant import constant_when_compiled
 
 
-@constant_under_torch_compile
+@constant_when_compiled
 def ssd300(sizes: str = "voc", *, pixels: bool = False) -> Anchors:
     """SSD300's 8732 anchors, with the sizes of Caffe's "voc" or "coco" model, or "torchvision"'s.
 
@@ -33,7 +33,7 @@ def ssd300(sizes: str = "voc", *, pixels: bool = False) -> Anchors:
     )
 
 
-@constant_under_torch_compile
+@constant_when_compiled
 def ssd512(*, pixels: bool = False) -> Anchors:
     """The 24,564 anchors of Caffe's SSD512."""
     sizes = 35, 76, 153, 230, 307, 384, 460, 537
@@ -44,14 +44,14 @@ def ssd512(*, pixels: bool = False) -> Anchors:
 _MOBILE_SCALES = 0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 1.0
 
 
-@constant_under_torch_compile
+@constant_when_compiled
 def ssdlite320(*, pixels: bool = False) -> Anchors:
     """The 3234 anchors of torchvision's SSDlite."""
     sizes = [320 * scale for scale in _MOBILE_SCALES]
     return ssd((320, 320), (20, 10, 5, 3, 2, 1), sizes, (2, 3), clip=True, pixels=pixels)
 
 
-@constant_under_torch_compile
+@constant_when_compiled
 def ssd_mobilenet300(*, pixels: bool = False) -> Anchors:
     """The 1917 anchors of the TensorFlow Object Detection API's SSD MobileNet."""
     # Its cells follow neither builder's pattern. Each box is (scale, width over height).
@@ -66,7 +66,7 @@ def ssd_mobilenet300(*, pixels: bool = False) -> Anchors:
     return tile((300, 300), (19, 10, 5, 3, 2, 1), cells, None, 0.5, pixels)
 
 
-@constant_under_torch_compile
+@constant_when_compiled
 def retinanet(image_shape: Sequence[int], *, pixels: bool = False) -> Anchors:
     """The anchors of torchvision's RetinaNet for a (height, width) input.
 

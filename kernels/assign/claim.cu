@@ -3,7 +3,7 @@
 // A block owns a box or a region. Claims are settled by atomics whose outcome does not depend on
 // their order.
 #include "bipartite.cuh"
-#include "match.cuh"
+#include "setup.cuh"
 
 DEVICE void leave_mark(int* claim, Mark mark) {
     for (int known = BACKGROUND_MATCH; known < 0 && !has_mark(known, mark);) {
@@ -29,12 +29,7 @@ DEVICE u64 mark_and_find_best(AnchorTree tree, Box box, float near_from, int* cl
     }
 }
 
-KERNEL claim_anchors(const Box* __restrict__ anchors,     // (A,)
-                     const Box* __restrict__ slots,       // (T * 32,)
-                     const int* __restrict__ anchor_of,   // (T * 32,)
-                     const Summary* __restrict__ tiles,   // (T,)
-                     const Summary* __restrict__ groups,  // (ceil(T / 32),)
-                     i64 A, i64 T, double near_from, i64 force_rule, double x_steps, double y_steps,
+KERNEL claim_anchors(const Setup* __restrict__ shared_setup,
                      const Box* __restrict__ boxes,       // (B, G)
                      const Label* __restrict__ labels,    // (B, G)
                      i64 G,
@@ -45,8 +40,10 @@ KERNEL claim_anchors(const Box* __restrict__ anchors,     // (A,)
                      int* claims)                         // (B, A), all BACKGROUND_MATCH at first
 {
     const int image = blockIdx.x / unsigned(G + R), row = blockIdx.x % unsigned(G + R);
-    const AnchorTree tree = {slots, anchor_of, tiles, groups, int(T), ValidSize(sizes, image)};
-    claims += image * A;
+    const Setup setup = *shared_setup;
+    const AnchorTree tree = {setup.slots, setup.anchor_of, setup.tiles, setup.groups, setup.T,
+                             ValidSize(sizes, image)};
+    claims += i64(image) * setup.A;
     if (row >= G) {
         const Box region = regions[image * R + row - G];
         if (!formula::is_real(region)) return;
@@ -62,18 +59,18 @@ KERNEL claim_anchors(const Box* __restrict__ anchors,     // (A,)
     labels += image * G;
     const Box box = boxes[row];
     if (!formula::takes_part(box, labels[row])) return;
-    const u64 best = mark_and_find_best(tree, box, near_from, claims);
+    const u64 best = mark_and_find_best(tree, box, setup.ignore_from, claims);
     if (!best) return;
     const float best_iou = __uint_as_float(best >> 32);
 
-    const Force force = Force(force_rule);
+    const Force force = setup.force;
     if (force == Force::bipartite) {
         best_ious += image * G;
         if (threadIdx.x == 0) best_ious[row] = best_iou;
         __threadfence();  // Whoever meets this box's claim reads that.
         __syncthreads();
-        const Box steps = {float(x_steps), float(y_steps)};
-        Suitors{tree, anchors, boxes, labels, best_ious, steps, claims}.propose(row);
+        const Box steps = {setup.x_steps, setup.y_steps};
+        Suitors{tree, setup.anchors, boxes, labels, best_ious, steps, claims}.propose(row);
     } else if (force == Force::ties || force == Force::ties_last) {
         tree.search(box, best_iou, [&](Found found) {
             if (found.iou == best_iou) atomicMax(claims + found.index, row);

@@ -2,13 +2,11 @@
 //
 // A thread owns an anchor, in every `gridDim.y`-th image. Only the few anchors that step 1 marked
 // look at any box. The claims arrive in `matches` itself, so assignment needs no scratch memory.
-#include "match.cuh"
+#include "setup.cuh"
 
 #pragma formula formulas.encode
 
-KERNEL write_targets(const Box* __restrict__ anchors,   // (A,)
-                     i64 A, double positive_from, double ignore_from, i64 force,
-                     double v0, double v1, double v2, double v3,  // The variances.
+KERNEL write_targets(const Setup* __restrict__ setup,
                      const Box* __restrict__ boxes,     // (B, G)
                      const Label* __restrict__ labels,  // (B, G)
                      i64 B, i64 G,
@@ -17,11 +15,12 @@ KERNEL write_targets(const Box* __restrict__ anchors,   // (A,)
                      Box* __restrict__ out_offsets,     // (B, A)
                      int* __restrict__ matches)         // (B, A), holding the claims
 {
+    const i64 A = setup->A;
     const int index = blockIdx.x * THREADS + threadIdx.x;
     if (index - lane() >= A) return;
     const bool exists = index < A;  // The other lanes of the last warp still test boxes.
-    const Box anchor = anchors[exists ? index : 0], variances = corners<float>(v0, v1, v2, v3);
-    const MatchRule rule = {float(positive_from), float(ignore_from), Force(force)};
+    const Box anchor = setup->anchors[exists ? index : 0], variances = setup->variances;
+    const MatchRule rule = {setup->positive_from, setup->ignore_from, setup->force};
 
     for (i64 image = blockIdx.y; image < B; image += gridDim.y) {
         const i64 place = image * A + index, first_row = image * G;

@@ -16,7 +16,7 @@ using Real = decltype(widen(Stored()));
 using Key = decltype(without_sign(bits_of(Real())));
 constexpr Key NO_KEY = 0, ABOVE_ALL = ~NO_KEY;
 constexpr int KEY_BITS = 8 * sizeof(Key), DIGIT_BITS = 11;
-constexpr int PASSES = (KEY_BITS + DIGIT_BITS - 1) / DIGIT_BITS, BINS = 1 << DIGIT_BITS;
+enum : int { PASSES = (KEY_BITS + DIGIT_BITS - 1) / DIGIT_BITS, BINS = 1 << DIGIT_BITS };
 
 // The formula's key without a sign. It is above NO_KEY and below ABOVE_ALL.
 DEVICE Key rank_key(Real value) {

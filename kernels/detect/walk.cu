@@ -2,6 +2,7 @@
 //
 // The best THREADS scores that are left lie in the THREADS tiles with the highest peaks. So a round
 // opens those tiles, takes a score a thread, and suppresses. No other score is read again.
+#define BLOCKS_PER_SM 2  // Left to itself, the compiler aims for 4 and spills registers.
 #define Label int
 #include "../common/select.cuh"
 #include "../common/suppress.cuh"

@@ -3,7 +3,8 @@
 // A thread owns 16 bytes' worth of columns, whose boxes stay in registers, in every `row_step`-th
 // row of one image. Threads are numbered along the rows, so a warp's stores are contiguous however
 // narrow the matrix is. Blocks share nothing.
-#define BLOCKS_PER_SM 3  // Left to itself, the compiler aims for 4 and spills registers.
+// Left to itself, the compiler aims for 4 blocks and spills registers.
+#define BLOCKS_PER_SM (sizeof(Real) == 4 ? 3 : 2)
 #include "../common/box.cuh"
 
 #pragma formula overlap

@@ -1,23 +1,26 @@
 // The point rules, as far as a block owns a box: pooling, claiming, and keeping the best.
-#include "../common/shortlist.cuh"
 #include "job.cuh"
+
+#include "../common/shortlist.cuh"
 
 #pragma formula outputs.is_probability
 #pragma formula rules.shared.adaptive_threshold
 #pragma formula rules.shared.nearness
+
+// Takes the keys under a ceiling.
+struct Offer {
+    Shortlist list;
+    u64 ceiling;
+
+    DEVICE void operator()(u64 key) { list.offer(key < ceiling ? key : 0); }
+    DEVICE u64 last() const { return list.last(); }
+};
 
 // Finds the `count` highest keys, 32 in a round, and returns how many there were. `each(offer)`
 // offers them all, and `offer.last()` is what a key must beat. In every warp, some lane then gets
 // `take(key)` for each.
 template <class Each, class Take>
 DEVICE int take_highest(int count, Each each, Take take) {
-    struct Offer {
-        Shortlist list;
-        u64 ceiling;
-
-        DEVICE void operator()(u64 key) { list.offer(key < ceiling ? key : 0); }
-        DEVICE u64 last() const { return list.last(); }
-    };
     int taken = 0;
     for (u64 ceiling = ~u64(0); taken < count && ceiling;) {
         Offer offer = {{min(count - taken, WARP)}, ceiling};
@@ -79,7 +82,7 @@ struct Claimer {
         for (int i = 0; i < job.L; ++i) {
             const Level level = job.levels[i];
             const Corners<double> area = square(box, image.radius(level, box, job.top_k));
-            count += take_highest(job.top_k, [&](auto& offer) {
+            count += take_highest(job.top_k, [&](Offer& offer) {
                 image.each_in(level, area, threadIdx.x, THREADS, [&](int point) {
                     offer(point < 0 ? 0 : key_of(formula::nearness(box, job.point(point)), point));
                 });
@@ -104,7 +107,7 @@ struct Claimer {
     }
 
     DEVICE void claim_best() const {
-        claim_highest(image.job.top_k, [&](auto& offer) {
+        claim_highest(image.job.top_k, [&](Offer& offer) {
             image.each_candidate(box, [&](int point) {
                 const u64 last = offer.last();
                 u64 key = 0;
@@ -126,10 +129,17 @@ struct Claimer {
             visit(i < count ? image.job.pools[image.first + i] : -1);
     }
 
+    template <class Visit>
+    DEVICE void each_owned(Visit visit) const {
+        image.each_candidate(box, [&](int point) {
+            visit(point >= 0 && image.owner(point) == row ? point : -1);
+        });
+    }
+
     DEVICE void claim_dynamic() const {
         const auto overlap = [&](int point) { return formula::overlap(box, image.other(point)); };
         double total = 0;
-        take_highest(DYNAMIC_SUMMANDS, [&](auto& offer) {
+        take_highest(DYNAMIC_SUMMANDS, [&](Offer& offer) {
             each_pooled([&](int point) {
                 const float found = point < 0 ? 0 : overlap(point);
                 offer(found > 0 ? key_of(found, point) : 0);
@@ -137,14 +147,14 @@ struct Claimer {
         }, [&](u64 key) { total += overlap(index_of(key)); });
 
         const int wanted = max(int(warp_total(total)), 1);
-        const int taken = claim_highest(wanted, [&](auto& offer) {
+        const int taken = claim_highest(wanted, [&](Offer& offer) {
             image.each_candidate(box, [&](int point) {
                 const float merit = point < 0 ? -INFINITE : pair(point).merit;
                 if (point >= 0) bid(point, merit);
                 offer(key_of(merit, point));
             });
         });
-        claim_highest(wanted - taken, [&](auto& offer) {
+        claim_highest(wanted - taken, [&](Offer& offer) {
             each_pooled([&](int point) {
                 const bool is_other = point >= 0 && !image.admits(box, point);
                 offer(is_other ? key_of(pair(point).merit, point) : 0);
@@ -199,11 +209,6 @@ KERNEL keep_best(const __grid_constant__ Job job) {
     const Claimer own(job);
     const Image& image = own.image;
     if (!image.takes_part(own.row)) return;
-    const auto each_owned = [&](auto visit) {
-        image.each_candidate(own.box, [&](int point) {
-            visit(point >= 0 && image.owner(point) == own.row ? point : -1);
-        });
-    };
     // Unlike `key_of`, this ranks a usable point whose merit is minus infinity.
     const auto key = [&](Pair pair, int point) {
         return pair.is_usable ? key_of(max(pair.merit, -3e38f), point) : 0;
@@ -211,14 +216,14 @@ KERNEL keep_best(const __grid_constant__ Job job) {
     u64 least = 1;
     if (job.keep < job.A) {
         u64 lowest = ~u64(0);
-        take_highest(job.keep, [&](auto& offer) {
-            each_owned([&](int point) { offer(point < 0 ? 0 : key(own.pair(point), point)); });
+        take_highest(job.keep, [&](Offer& offer) {
+            own.each_owned([&](int point) { offer(point < 0 ? 0 : key(own.pair(point), point)); });
         }, [&](u64 taken) { lowest = min(lowest, taken); });
         least = ~warp_max(~lowest);
     }
 
     float best_overlap = 0, best_merit = -INFINITE;
-    each_owned([&](int point) {
+    own.each_owned([&](int point) {
         if (point < 0) return;
         const Pair pair = own.pair(point);
         if (key(pair, point) < least) {
@@ -230,7 +235,7 @@ KERNEL keep_best(const __grid_constant__ Job job) {
     });
     best_overlap = block_max(best_overlap);
     best_merit = block_max(best_merit);
-    each_owned([&](int point) {
+    own.each_owned([&](int point) {
         if (point < 0) return;
         job.quality[image.first + point] =
             formula::quality(own.pair(point), best_overlap, best_merit, job.settings.box());

@@ -3,6 +3,7 @@
 // The launch code supplies the rule's formulas and SELECTION, as gpubox/_core/rules describes them,
 // and the types Label, Coordinate, Score and Objectness. All lengths here are in pixels.
 #pragma once
+#define BLOCKS_PER_SM 3  // Left to itself, the compiler aims for more and spills registers.
 #include "../common/matches.cuh"
 
 #pragma formula reach

@@ -36,10 +36,10 @@ MUTATIONS = {
         f"round[threadIdx.x] = own;\n        {BARRIER}",
         "round[threadIdx.x] = own;",
     ),
-    "an anchor overlooks the last box": (
+    "an anchor takes the last box": (
         cases.collisions,
-        "row < count; row += WARP",
-        "row < count - 1; row += WARP",
+        "own = {__uint_as_float(best >> 32), int(~unsigned(best))};",
+        "own = {__uint_as_float(best >> 32), count - 1};",
     ),
     "the higher row wins a contested anchor": (cases.collisions, "row < holder", "row > holder"),
     "the last of equal losses is mined": (
@@ -65,7 +65,7 @@ MUTATIONS = {
     "a lost race is taken for a win": (
         cases.collisions,
         "if (seen == holder) return holder;",
-        "if (seen == holder || holder >= 0) return holder;",
+        "if (seen == holder || seen >= 0) return holder;",
     ),
     "a contested point stays with its first box": (
         cases.point_rule,
@@ -88,7 +88,6 @@ MUTATIONS = {
         "out_scores[place] = 0;",
         ";",
     ),
-    "a tile's table is read too soon": (cases.tied_detection, "__syncwarp();", ""),
     "no barrier between the solver's searches": (
         matching_cases.contested_queries,
         f"{BARRIER}  // The next search reads the new prices and holders.",

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
-from torch._dynamo.testing import CompileCounter
 
 import gpubox
 from tests.frameworks.calls import (
@@ -80,15 +79,27 @@ def test_an_exported_program_runs_in_another_process(tmp_path):
     assert output.strip() == str(assign(BOXES).matches.tolist())
 
 
-@pytest.mark.parametrize("form", [torch.tensor, lambda batch: list(map(torch.tensor, batch))])
-def test_another_number_of_boxes_compiles_nothing_new(form):
-    torch.compiler.reset()
-    counter = CompileCounter()
-    step = torch.compile(lambda b, n: assign(b, n), backend=counter, fullgraph=True, dynamic=True)
-    for rows in 5, 2, 4, 3:
-        batch = np.tile(BOXES, (2, 2, 1))[:, : rows + 5], np.tile(LABELS, (2, 2))[:, : rows + 5]
-        assert_same(step(*map(form, batch)), assign(*batch), torch.Tensor)
-    assert counter.frame_count == 1
+def test_other_numbers_of_boxes_compile_nothing_new():
+    # In a new process, so that the first tensors that gpubox meets are traced.
+    run_python("""
+        import torch, gpubox
+        from torch._dynamo.testing import CompileCounter
+
+        points = gpubox.anchors.points((64, 64))
+        box = torch.tensor([0.2, 0.2, 0.7, 0.9])
+        for assign in gpubox.Assigner(points), gpubox.ATSSAssigner(points):
+            for batch_of in (
+                lambda counts: box.repeat(2, counts[0], 1),
+                lambda counts: [box.repeat(count, 1) for count in counts],
+            ):
+                torch.compiler.reset()
+                counter = CompileCounter()
+                options = {"backend": counter, "fullgraph": True, "dynamic": True}
+                step = torch.compile(lambda boxes: assign(boxes).matches, **options)
+                for boxes in map(batch_of, [(7, 9), (12, 5), (6, 6)]):
+                    assert step(boxes).equal(assign(boxes).matches)
+                assert counter.frame_count == 1
+    """)
 
 
 def test_inductor_with_gradients_around_the_kernels():
@@ -111,6 +122,10 @@ def test_anchors_may_be_built_or_captured_in_a_compiled_function():
     for function in (
         lambda x: gpubox.decode_boxes(x, anchors),
         lambda x: gpubox.decode_boxes(x, gpubox.anchors.ssd300()),
+        lambda x: (
+            gpubox.decode_boxes(x, gpubox.anchors.ssd300())
+            + gpubox.decode_boxes(x, gpubox.anchors.ssd300("coco", pixels=True))
+        ),
         lambda x: gpubox.detect(x, scores, anchors, background=False).boxes,
     ):
         torch.testing.assert_close(whole_graph(function)(offsets), function(offsets))

@@ -1,6 +1,6 @@
 """Anchors on a GPU, with the tree that lets a box pass over most of them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Plan(NamedTuple):
     anchor_of: Array  # (tiles * 32,)
     tiles: Array  # (tiles, 8): the extremes of each.
     groups: Array  # (ceil(tiles / 32), 8): those of each 32 tiles.
+    launches: dict[Any, Any]  # What `assign` has prepared for each rule.
 
 
 def prepare(columns: Array) -> Plan:
@@ -26,9 +27,9 @@ def prepare(columns: Array) -> Plan:
     area = width * height  # Huge in a spare slot.
     tiles = _summarise([*corners, width, height, area * (anchor_of >= 0), area])
     on_host = columns.T.copy(), corners.T.copy(), anchor_of, tiles, _summarise(tiles.T)
-    plan = Plan(*gpu.move_together(on_host, gpu.current_device()))
+    anchors, slots, anchor_of, tiles, groups = gpu.move_together(on_host, gpu.current_device())
     gpu.finish_work()  # Later calls may come on any other stream.
-    return plan
+    return Plan(anchors, slots, anchor_of, tiles, groups, {})
 
 
 def _summarise(fields: Array) -> Array:

@@ -51,8 +51,10 @@ def assign_points(
         )
     )
 
+    macros = _macros(module, labels.dtype, *dtypes)
+
     def launch(file: str, name: str, threads_in_all: int) -> None:
-        compiled = _kernel(file, name, module, labels.dtype, *dtypes)
+        compiled = kernel(f"points/{file}", name, _THREADS, **macros)
         compiled((ceil_div(threads_in_all, _THREADS),), (_THREADS,), (job,))
 
     if rows:
@@ -69,19 +71,15 @@ def assign_points(
 
 
 @cache
-def _kernel(file: str, name: str, module: Any, *dtypes: Any) -> Any:
-    hooks = {hook: getattr(module, hook) for hook in _HOOKS}
-    hooks["class_cost"] = getattr(module, "class_cost", _no_cost)
-    return kernel(
-        f"points/{file}",
-        name,
-        _THREADS,
+def _macros(module: Any, *dtypes: Any) -> dict[str, Any]:
+    return {
         **dict(zip(("Label", "Coordinate", "Score", "Objectness"), dtypes, strict=True)),
-        SELECTION=module.SELECTION.name.lower(),
-        DYNAMIC_SUMMANDS=DYNAMIC_SUMMANDS,
-        FORCED_QUALITY=FORCED_QUALITY,
-        **hooks,
-    )
+        **{hook: getattr(module, hook) for hook in _HOOKS},
+        "class_cost": getattr(module, "class_cost", _no_cost),
+        "SELECTION": module.SELECTION.name.lower(),
+        "DYNAMIC_SUMMANDS": DYNAMIC_SUMMANDS,
+        "FORCED_QUALITY": FORCED_QUALITY,
+    }
 
 
 def _no_cost(xp: Any, score: Any, objectness: Any) -> float:

@@ -55,9 +55,9 @@ class _Image:
         index: int,
     ) -> None:
         self.formulas, self.rule, self.is_faulty = module, rule, False
-        self.settings, self.anchors = np.float32(rule.settings), grid.anchors
+        self.settings, self.anchors = np.array(rule.settings, np.float32), grid.anchors
         self.points = Point(*grid.points[:, : len(grid.anchors)])
-        self.predictions = predictions and [x if x is None else x[index] for x in predictions]
+        self.predictions: Any = predictions and [x if x is None else x[index] for x in predictions]
         self.point_cost = np.zeros(len(grid.anchors), np.float32)
 
         self.labels, given = batch.labels[index], batch.boxes[index].T
@@ -66,14 +66,16 @@ class _Image:
             takes_part &= self.labels <= predictions.scores.shape[-1]
         self.rows = np.flatnonzero(takes_part).tolist()
         self.boxes = np.transpose(shared.to_pixels(np, given, rule.scale))
-        regions = np.empty((0, 4), np.float32) if batch.regions is None else batch.regions[index]
+        regions: Array = (
+            np.empty((0, 4), np.float32) if batch.regions is None else batch.regions[index]
+        )
         regions = regions[formulas.is_real(regions.T)]
         self.regions = np.transpose(shared.to_pixels(np, regions.T, rule.scale))
 
         size = (
             np.full(2, np.inf)
             if batch.sizes is None
-            else batch.sizes[index] * np.float32(rule.scale[1::-1])
+            else batch.sizes[index] * np.array(rule.scale[1::-1], np.float32)
         )
         self.view = np.minimum(size, rule.image_shape)
         self.levels = [_valid_points(cells.Level(*row), *size) for row in grid.levels]
@@ -193,7 +195,7 @@ class _Image:
     def _pair(self, row: int, points: Array) -> tuple[Pair, Array]:
         """A box with each of some points, and whether their predictions are usable."""
         others, score, objectness = self._read(points, self.labels[row] - 1)
-        box = tuple(np.full(len(points), side) for side in self.boxes[row])
+        box: Any = tuple(np.full(len(points), side) for side in self.boxes[row])
         overlap = self.formulas.overlap(np, box, others)
         usable = shared.is_usable(others, score, objectness) & ~np.isnan(self.point_cost[points])
         self.is_faulty |= not usable.all()

@@ -63,7 +63,7 @@ def _literal(setting: Any) -> Any:
         return {"anchors": setting.name, "count": setting.count, "layout": setting.layout}
     if isinstance(setting, tuple):
         return tuple([_literal(item) for item in setting])
-    return guard_scalar(setting) if isinstance(setting, int | float) else setting
+    return guard_scalar(setting) if isinstance(setting, (int, float)) else setting
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """Arguments as a flat list of tensors, which is what graphs take, and back."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class Outline(NamedTuple):
 
 def take_apart(x: Any, is_tensor: Callable[[Any], bool], tensors: list[Array]) -> Any:
     """`x` with each tensor, also in lists, moved to `tensors` and replaced by its place there."""
-    if isinstance(x, list | tuple):
+    if isinstance(x, (list, tuple)):
         return [take_apart(item, is_tensor, tensors) for item in x]
     if x is None or not is_tensor(x):
         return x
@@ -36,11 +37,11 @@ def outline(x: Any) -> Any:
     """For a list of (G, 4) images, that of the padded batch."""
     if x is None:
         return None
-    if isinstance(x, list | tuple):
+    if isinstance(x, (list, tuple)):
         inner = outline(x[0]) if x else Outline((4,), np.dtype(np.float32))  # No rows.
         if len(inner.shape) == 2:
             counts = [outline(image).shape[0] for image in x]
-            longest = None if any(count is None for count in counts) else max(counts)
+            longest = None if any(count is None for count in counts) else reduce(_larger, counts)
             return Outline((len(x), longest, inner.shape[1]), inner.dtype)
         return Outline((len(x), *inner.shape), inner.dtype)
     library: Any = library_of(x)
@@ -50,9 +51,14 @@ def outline(x: Any) -> Any:
     return Outline(array.shape, array.dtype)
 
 
+def _larger(a: Any, b: Any) -> Any:
+    # `max` would compare symbolic sizes, and the graph would then hold only for their order.
+    return (a + b + abs(a - b)) // 2
+
+
 def result_specs(operation: Operation, given: Sequence[Any]) -> Sequence[Spec]:
     """For tracers that know all sizes. Lists are checked when the graph runs."""
     outlines = [outline(x) for x in given]
-    if not any(isinstance(x, list | tuple) for x in given):
+    if not any(isinstance(x, (list, tuple)) for x in given):
         operation.check_shapes(*outlines)
     return operation.results(*outlines)

@@ -175,7 +175,9 @@ def gather_rows(_: Any, boxes: Any, rows: Any) -> Any:
             parts.append(builder.load(builder.bitcast(address, four), align=1))
         while len(parts) > 1:
             order = range(2 * parts[0].type.count)
-            parts = [shuffle(builder, *parts[i : i + 2], order) for i in range(0, len(parts), 2)]
+            parts = [
+                shuffle(builder, parts[i], parts[i + 1], order) for i in range(0, len(parts), 2)
+            ]
         return _columns_of(context, builder, box, parts[0])
 
     return box(boxes, rows), emit
