@@ -29,11 +29,14 @@ class Rule(NamedTuple):
             return truth
         return scenes.with_point_predictions(truth, layout, classes, trained)
 
-    def ours(self, layout, convert, **settings):
-        """gpubox in the form of a peer, on the arrays that `convert` makes of NumPy's."""
+    def build(self, layout, **settings):
         shape, cell = (layout.side,) * 2, {"offset": layout.offset, "scale": layout.scale}
         anchors = gpubox.anchors.points(shape, layout.strides, **cell, pixels=True)
-        assign = getattr(gpubox, self.assigner)(anchors, **settings)
+        return getattr(gpubox, self.assigner)(anchors, **settings)
+
+    def ours(self, layout, convert, **settings):
+        """gpubox in the form of a peer, on the arrays that `convert` makes of NumPy's."""
+        assign = self.build(layout, **settings)
         return as_peer(
             assign, convert, settings.get("from_logits"), self.assigner == "SimOTAAssigner"
         )

@@ -49,6 +49,14 @@ def in_graph(function):
     return enter
 
 
+def in_eager_torch(formula, *constants):
+    def enter(machine, inputs):
+        tensors = map(machine.to_torch, (*constants, *inputs))
+        return Entry(partial(formula, torch_namespace(), *tensors))
+
+    return enter
+
+
 def array_peers(formula, *constants):
     """`formula(xp, *constants, *inputs)` under torch.compile, under jax.jit and in plain CuPy."""
 

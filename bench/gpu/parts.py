@@ -16,8 +16,9 @@ _TIMING_SECONDS = {
     "iou": 25,
     "detection": 35,
     "matching": 25,
+    "points": 60,
 }
-_WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "iou")
+_WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "iou", "points")
 
 
 class Part(NamedTuple):

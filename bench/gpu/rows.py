@@ -11,12 +11,22 @@ import torchvision
 import gpubox
 
 from .. import scenes, workloads
+from ..peers import dense_points
 from ..peers.anchor_matching import dense_assign, torchvision_assign
 from ..peers.detect import torchvision_detect
 from ..peers.iou import dense_iou
 from ..peers.matching import batched_hungarian, torchvision_proposals
 from ..peers.mining import double_sort_mining, sort_mining, topk_mining
-from .contenders import array_peers, from_host, in_graph, on_cupy, on_torch, torch_peer
+from ..rules import RULES
+from .contenders import (
+    array_peers,
+    from_host,
+    in_eager_torch,
+    in_graph,
+    on_cupy,
+    on_torch,
+    torch_peer,
+)
 
 
 class Row(NamedTuple):
@@ -179,6 +189,37 @@ def matching(tiny):
     )
 
 
+def points(tiny):
+    """The rules that read predictions have targets. The others are timed on mosaics."""
+    cases = ("mosaics", 16, (5, 20)), ("mosaics", 128, (5, 20)), ("crowds", 16, (20, 100))
+    for name, rule in RULES.items():
+        for kind, count, speedup in cases if rule.reads_predictions else [(*cases[0][:2], None)]:
+            images = [
+                boxes[: 3 if tiny else None]
+                for boxes in getattr(scenes, kind)(2 if tiny else count)
+            ]
+            layout, classes = rule.layout(64 if tiny else 640), 3 if tiny else 80
+            scene = rule.scene(images, layout, classes, trained=True)
+            centres, strides, image_numbers, *inputs = dense_points.arrays_for(
+                rule.dense, layout, scene
+            )
+
+            def dense(xp, *arrays, rule=rule, layout=layout):
+                return rule.dense(xp, layout, *arrays)
+
+            peers = array_peers(dense, centres, strides, image_numbers)
+            del peers["plain CuPy"]
+            peers["eager torch"] = in_eager_torch(dense, centres, strides, image_numbers)
+            yield Row(
+                f"{name}, {count} {kind} x 8,400 points",
+                tuple(inputs),
+                _ours(rule.build(layout, force=None, check=False)),
+                peers,
+                speedup=speedup,
+            )
+
+
 GROUPS = {
-    group.__name__: group for group in (assign, assign_variants, mining, iou, detection, matching)
+    group.__name__: group
+    for group in (assign, assign_variants, mining, iou, detection, matching, points)
 }

@@ -83,7 +83,7 @@ class Scope:
 
     def view(self, x: Any) -> Any:
         """An array like the call's leading one as CuPy's, if that takes no more than a look."""
-        return x if is_cupy(x) and x.data.device_id == self.device else None
+        return x if type(x) is cupy().ndarray and x.data.device_id == self.device else None
 
 
 @lru_cache(maxsize=64)

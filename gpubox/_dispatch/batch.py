@@ -31,10 +31,15 @@ def take_batch(
     route: Route, boxes: Any, labels: Any, regions: Any = None, sizes: Any = None
 ) -> tuple[Array, Array, Array, Array]:
     """The arguments as arrays in their own dtypes, with lists padded. None stays None."""
-    boxes, counts = take_boxes(route, boxes, "boxes")
+    if type(boxes) is type(labels) and type(boxes).__name__ == "ndarray" and boxes.ndim == 3:
+        # The usual call, which has no lists to look into.
+        boxes, labels = route.take(boxes, "boxes"), _take_integers(route, labels, "labels")
+    else:
+        boxes, counts = take_boxes(route, boxes, "boxes")
+        labels = None if labels is None else _take_labels(route, labels, counts)
     return (
         boxes,
-        None if labels is None else _take_labels(route, labels, counts),
+        labels,
         None if regions is None else take_boxes(route, regions, "ignore_regions")[0],
         None if sizes is None else route.take(sizes, "valid_size"),
     )

@@ -90,9 +90,14 @@ def execute(
     operation: Operation, given: Sequence[Any], buffers: Sequence[Array] | None = None
 ) -> Sequence[Array]:
     """An operation's results in the caller's library, or in `buffers` on the backend's device."""
-    with Route(operation.lead(*given), operation.backend, operation.wanted_device) as route:
+    route = Route(operation.lead(*given), operation.backend, getattr(operation, "device", None))
+    scope = route.scope and route.scope.__enter__()  # On the host, `with` would only cost time.
+    try:
         arrays = operation.take(route, *given)
         operation.check_shapes(*arrays)
         results = buffers or route.allocate(operation.results(*arrays))
         rows = operation.run(route, results, *arrays) if results[0].size else None
         return route.hand_back(results, rows)
+    finally:
+        if scope:
+            scope.__exit__(None, None, None)

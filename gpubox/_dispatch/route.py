@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import starmap
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -16,28 +16,30 @@ class Route:
     """The leading array's library and device decide, unless the caller names a backend or device.
 
     Arguments are gathered on `input_device`, worked on on `backend_device`, and results are left on
-    `result_device`. Each is a GPU's index, or None for the host. While the route is open, GPU work
+    `result_device`. Each is a GPU's index, or None for the host. While `scope` is open, GPU work
     runs on the caller's stream.
     """
 
-    __slots__ = ("_scope", "backend", "backend_device", "input_device", "library", "result_device")
+    __slots__ = ("backend", "backend_device", "input_device", "library", "result_device", "scope")
 
     backend: Backend
     input_device: int | None
     backend_device: int | None
     result_device: int | None
-    _scope: Any
+    scope: Any
 
     def __init__(self, data: Array, backend: str | None, device: str | None = None) -> None:
         if type(data) is np.ndarray:
             self.library, here = PLAIN, None
+        elif gpu.is_cupy(data):
+            self.library, here = PLAIN, data.data.device_id
         else:
             data = leading_array(data)
             self.library = library_of(data)
             here = self.library.device(data)
         self.input_device = here
         self.result_device = there = here if device is None else _device_index(device, here)
-        self.backend_device = self._scope = None
+        self.backend_device = self.scope = None
 
         if backend == "cuda" or (backend is None and there is not None):
             self.backend = named_backend("cuda")
@@ -45,20 +47,11 @@ class Route:
             if here is not None:
                 self.input_device = index  # CuPy works on one GPU at a time.
             # If neither end is on it, the caller's library need not even know this GPU.
-            self._scope = (PLAIN if here is None and there is None else self.library).scope(index)
+            self.scope = (PLAIN if here is None and there is None else self.library).scope(index)
         else:
             self.backend = fastest_host_backend() if backend is None else named_backend(backend)
             if here is not None:
-                self._scope = self.library.scope(here)
-
-    def __enter__(self) -> Self:
-        if self._scope:
-            self._scope.__enter__()
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        if self._scope:
-            self._scope.__exit__(*error)
+                self.scope = self.library.scope(here)
 
     @property
     def host_backend(self) -> HostBackend:
@@ -71,10 +64,10 @@ class Route:
         device = self.input_device
         if type(x) is np.ndarray:
             is_there = device is None
-        elif device is not None and (view := self._scope.view(x)) is not None:
+        elif device is not None and (view := self.scope.view(x)) is not None:
             x, is_there = view, True
         else:
-            if self._scope:
+            if self.scope:
                 self._order_with(x)
             x = to_plain(x, name)
             is_there = device is None and type(x) is np.ndarray
@@ -84,7 +77,7 @@ class Route:
 
     def _order_with(self, x: Array) -> None:
         """Another library may still be writing `x`, on a stream of its own."""
-        scope, library = self._scope, library_of(x)
+        scope, library = self.scope, library_of(x)
         if library is not self.library or isinstance(x, (list, tuple)):
             library = library_of(x := leading_array(x))
             if library.device(x) == scope.device and (stream := library.stream(scope)):
@@ -102,8 +95,8 @@ class Route:
 
     def allocate(self, specs: Sequence[tuple[tuple[int, ...], Any]]) -> list[Array]:
         """Room for results, on the backend's device."""
-        if self._scope and self.backend_device is not None:
-            return self._scope.allocate(specs)
+        if self.scope and self.backend_device is not None:
+            return self.scope.allocate(specs)
         return list(starmap(aligned_empty, specs))
 
     def hand_back(self, results: Sequence[Array], rows: int | None = None) -> Sequence[Array]:
@@ -111,7 +104,7 @@ class Route:
         stay = self.backend_device == self.result_device
         if stay and rows is None and self.library is PLAIN:
             return results
-        owned = self._scope.owned_results if stay and self._scope else None
+        owned = self.scope.owned_results if stay and self.scope else None
         results = owned or results
         if rows is not None:
             results = [part[:rows] for part in results]

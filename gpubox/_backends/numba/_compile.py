@@ -32,10 +32,13 @@ _STAMP = zlib.crc32(
 )
 
 # With Python's error model, each division would test for zero and nothing would vectorise.
-helper = register_jitable(error_model="numpy")
+# Nobody calls these from C, and a wrapper for that would be compiled with a copy of each.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+helper = register_jitable(**_OPTIONS)
 """A function for kernels to call that may allocate."""
 
-inline = register_jitable(error_model="numpy", forceinline=True, _nrt=False)
+inline = register_jitable(**_OPTIONS, forceinline=True, _nrt=False)
 """A function for hot loops. It cannot allocate, so it need not count references to arrays."""
 
 
@@ -59,6 +62,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     # Numba notices a change to the kernel's own file, but not to the files of what it calls.
     function.__qualname__ += f"_{_STAMP:08x}"
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
     private.cache_where_possible(compiled)
     return compiled
