@@ -10,6 +10,7 @@ OURS = {
     "gpubox via TensorFlow": peers.to_tensorflow,
 }
 FLOOR = "floor"
+DENSE = "dense"  # A peer written here and compiled, which is reported apart from the real ones.
 
 
 def floor(results):
@@ -24,6 +25,11 @@ def floor(results):
         return filled
 
     return call
+
+
+def filling(shape, *widths):
+    """The floor where most input is never read: results of `widths` 32-bit numbers a point."""
+    return floor([np.empty((*shape, width), "f4") for width in widths])
 
 
 def enter(contender, function, inputs, rivals):

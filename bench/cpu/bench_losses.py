@@ -3,19 +3,14 @@
 The floor is one copy of the logits. Peak memory is what a call adds to the resident size.
 """
 
-import ctypes
-import gc
-import re
-import sys
-import time
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from .. import losses
 from ..contenders import FLOOR
+from ..memory import watched
 from ..peers import as_given, to_torch
 from ..peers.losses import COMPILED, through_torch
 
@@ -45,18 +40,6 @@ def enter(contender, work):
     return to_torch, through_torch(loss, work.outputs)
 
 
-def peak_mb(call):
-    def status(name):
-        return int(re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
-
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # Starts the peak afresh.
-    before = status("VmRSS")
-    call()
-    return (status("VmHWM") - before) * 1024 / 1e6
-
-
 @pytest.mark.parametrize("contender", ["gpubox", FLOOR, "eager torch", *COMPILED])
 @pytest.mark.parametrize(("kind", "shape"), ROWS, ids=str)
 def test_loss(benchmark, kind, shape, contender):
@@ -72,9 +55,6 @@ def test_loss(benchmark, kind, shape, contender):
 
     benchmark.group = f"{kind} loss with gradients, {' x '.join(map(str, shape))}"
     benchmark.extra_info["contender"] = contender
-    if sys.platform == "linux":
-        benchmark.extra_info["peak_mb"] = peak_mb(lambda: call(*inputs))
-    start = time.perf_counter()
-    call(*inputs)
-    rounds = min(max(int(0.4 / (time.perf_counter() - start)), 3), 200)
+    seconds, benchmark.extra_info["peak_mb"] = watched(call, *inputs)[1:]
+    rounds = min(max(int(0.4 / seconds), 3), 200)
     benchmark.pedantic(call, inputs, rounds=rounds, warmup_rounds=rounds // 4)

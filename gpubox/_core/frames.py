@@ -8,7 +8,7 @@ from .formulas import UNIT_LIMIT, Box, area, choose, clip, is_padding, safe_divi
 FORMATS = "xyxy", "yxyx", "xywh", "cxcywh"
 XYXY, YXYX, XYWH, CXCYWH = range(len(FORMATS))
 
-WINDOW_LIMIT = 16.0  # A window with a longer side is in pixels: nobody zooms out that far.
+WINDOW_LIMIT = 16.0  # A window with both sides longer is in pixels: nobody zooms out that far.
 _UNKNOWN = math.nan, math.nan, math.nan, math.nan
 
 
@@ -73,7 +73,7 @@ def unless_malformed(xp: Any, box: Box, window: Box, result: Box) -> Box:
     width, height = box[2] - box[0], box[3] - box[1]
     sound = (width >= 0) & (height >= 0) & (width + height < math.inf)
     across, down = window[2] - window[0], window[3] - window[1]
-    usable = (across > 0) & (across <= WINDOW_LIMIT) & (down > 0) & (down <= WINDOW_LIMIT)
+    usable = (across > 0) & (down > 0) & ((across <= WINDOW_LIMIT) | (down <= WINDOW_LIMIT))
     return choose(xp, sound & usable, result, choose(xp, sound, _UNKNOWN, box))
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, gpu, no_autograph, no_compilers
+from .._arrays import Array, gpu, in_torch_compile, no_autograph
 from .._backends.protocol import DetectRule
+from .._boxes import decode_boxes
 from .._core import outputs
 from .._core.arguments import (
     check_variances,
@@ -69,7 +70,10 @@ def detect(
         check: Refuse values that are not finite or not probabilities. It waits once for a GPU.
     """
     if anchors is not None and not isinstance(anchors, PreparedAnchors):
-        anchors = no_compilers(PreparedAnchors)(anchors)
+        if in_torch_compile():  # A graph can hold only anchors that were prepared before.
+            boxes, anchors = decode_boxes(boxes, anchors, variances), None
+        else:
+            anchors = PreparedAnchors(anchors)
     if clip is not None:
         clip = height_and_width(clip, "clip")
         if anchors is not None:
@@ -119,8 +123,9 @@ class Detection(Operation):
 
     def check_shapes(self, boxes: Any, scores: Any) -> None:
         name, shape = self._box_name, boxes.shape
-        count = "A" if self.anchors is None else self.anchors.count
-        if len(shape) not in (2, 3) or shape[-1] != 4 or count not in ("A", shape[-2]):
+        is_batch = len(shape) in (2, 3) and shape[-1] == 4
+        if not is_batch or (self.anchors is not None and shape[-2] != self.anchors.count):
+            count = "A" if self.anchors is None else self.anchors.count
             raise ValueError(f"{name} must have shape (B, {count}, 4) or ({count}, 4), got {shape}")
         if scores.shape[:-1] != shape[:-1]:
             wanted = ", ".join(map(str, shape[:-1]))

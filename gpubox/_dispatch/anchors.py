@@ -1,6 +1,7 @@
 """Anchors, checked once and kept in the form that each backend and device wants."""
 
 import os
+from collections.abc import Callable
 from functools import cached_property
 from itertools import count
 from typing import Any, ClassVar
@@ -32,7 +33,7 @@ class PreparedAnchors:
     alive: ClassVar[WeakValueDictionary[str, "PreparedAnchors"]] = WeakValueDictionary()
 
     @np.errstate(all="ignore")
-    def __init__(self, anchors: Array, layout: tuple[Any, ...] | None = None) -> None:
+    def __init__(self, anchors: Array, layout: Any = None) -> None:
         anchors = require_real(to_numpy(anchors, "anchors"), "anchors")
         if anchors.ndim != 2 or anchors.shape[1] != 4 or not len(anchors):
             raise ValueError(
@@ -74,10 +75,13 @@ class PreparedAnchors:
 
     def plan(self, backend: Backend, device: int | None) -> Any:
         """What a backend searches these anchors with."""
-        plan = self._copies.get((backend, device))
-        if plan is None:
-            plan = self._copies[backend, device] = backend.prepare(self.columns)
-        return plan
+        return self.kept((backend, device), lambda: backend.prepare(self.columns))
+
+    def kept(self, key: Any, make: Callable[[], Any]) -> Any:
+        """Something that is derived from these anchors once."""
+        if key not in self._copies:
+            self._copies[key] = make()
+        return self._copies[key]
 
     def beside(self, array: Array) -> Array:
         """The (A, 4) corners for work with `array`. They go to its GPU only once."""
@@ -87,9 +91,7 @@ class PreparedAnchors:
         device = library.device(array)
         if device is None:
             return self.boxes
-        if (library, device) not in self._copies:
-            self._copies[library, device] = library.keep_beside(self.boxes, array)
-        return self._copies[library, device]
+        return self.kept((library, device), lambda: library.keep_beside(self.boxes, array))
 
 
 def _refuse_unsound(anchors: Array, columns: Array) -> None:

@@ -3,7 +3,6 @@
 import inspect
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -54,8 +53,8 @@ def check_boxes(
     raise ValueError(f"{name}: {place}, {show(boxes[image, row])}, {complaint}")
 
 
-def warn_if_stranded(host: HostBackend, plan: Any, boxes: Array) -> None:
-    index = host.find_stranded(plan, boxes)
+def warn_if_stranded(index: int, boxes: Array) -> None:
+    """`index` is the flat one of the first box that no anchor can serve, or -1."""
     if index >= 0:
         image, row = divmod(index, boxes.shape[1])
         warnings.warn(

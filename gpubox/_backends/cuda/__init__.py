@@ -11,10 +11,12 @@ from ._loss import cross_entropy, focal_gradient, focal_loss, multibox_gradient,
 from ._mine import mine
 from ._nms import nms
 from ._plan import prepare
+from ._points import assign_points
 from ._rows import map_rows, pad
 
 __all__ = [
     "assign",
+    "assign_points",
     "cross_entropy",
     "detect",
     "focal_gradient",

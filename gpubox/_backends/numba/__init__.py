@@ -8,11 +8,13 @@ from ._loss_focal import focal_gradient, focal_loss
 from ._loss_multibox import cross_entropy, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
+from ._points import assign_points
 from ._rows import map_rows
 from .tree.nodes import Plan as prepare
 
 __all__ = [
     "assign",
+    "assign_points",
     "cross_entropy",
     "detect",
     "find_stranded",

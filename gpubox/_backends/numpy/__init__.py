@@ -7,10 +7,12 @@ from ._iou import iou
 from ._loss import cross_entropy, focal_gradient, focal_loss, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
+from ._points import assign_points
 from ._rows import map_rows
 
 __all__ = [
     "assign",
+    "assign_points",
     "cross_entropy",
     "detect",
     "find_stranded",

@@ -7,6 +7,7 @@ order, or of a plain access that should have been atomic.
 import shutil
 import sys
 from contextlib import contextmanager
+from functools import cache
 from unittest import mock
 
 import pytest
@@ -29,7 +30,7 @@ def emulated_gpu(seed=0):
     runtime.reset(seed)
     _forget_cupy()
     try:
-        with mock.patch.object(gpu, "cupy", lambda: cupy):
+        with mock.patch.object(gpu, "cupy", cache(lambda: cupy)):
             yield cupy
     finally:
         _forget_cupy()

@@ -152,10 +152,38 @@ def load_rows(_: Any, boxes: Any, row: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         rows = builder.load(_locate_rows(context, builder, boxes, *args), align=1)
-        parts = [shuffle(builder, rows, rows, range(axis, 4 * WIDTH, 4)) for axis in range(4)]
-        return context.make_tuple(builder, box, parts)
+        return _columns_of(context, builder, box, rows)
 
     return box(boxes, types.int64), emit
+
+
+@intrinsic
+def gather_rows(_: Any, boxes: Any, rows: Any) -> Any:
+    """The rows of an (N, 4) array at integer lanes, as a box of lanes."""
+    box = types.UniTuple(Lanes(boxes.dtype), 4)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        own, parts = context.make_array(boxes)(context, builder, args[0]), []
+        for lane in map(_INT32, range(WIDTH)):
+            row = context.cast(
+                builder, builder.extract_element(args[1], lane), rows.dtype, types.intp
+            )
+            address = cgutils.get_item_pointer(
+                context, builder, boxes, own, [row, _INT64(0)], boundscheck=bool(config.BOUNDSCHECK)
+            )
+            four = ir.VectorType(address.type.pointee, 4).as_pointer()
+            parts.append(builder.load(builder.bitcast(address, four), align=1))
+        while len(parts) > 1:
+            order = range(2 * parts[0].type.count)
+            parts = [shuffle(builder, *parts[i : i + 2], order) for i in range(0, len(parts), 2)]
+        return _columns_of(context, builder, box, parts[0])
+
+    return box(boxes, rows), emit
+
+
+def _columns_of(context: Any, builder: Any, box: Any, rows: Any) -> Any:
+    parts = [shuffle(builder, rows, rows, range(axis, 4 * WIDTH, 4)) for axis in range(4)]
+    return context.make_tuple(builder, box, parts)
 
 
 @intrinsic

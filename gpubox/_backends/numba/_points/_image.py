@@ -1,0 +1,163 @@
+"""The skeleton that runs any rule on each image of a batch."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ...._arrays import Array
+from ...._core import formulas
+from ...._core.rules import shared
+from ...._core.rules.shared import Selection
+from ...protocol import BACKGROUND_LABEL, BACKGROUND_MATCH, Batch, PointGrid, PointRule, Predictions
+from .._compile import compile_formulas, inline, kernel
+from .._threads import draw, run_threaded
+from ..simd import lanes
+from ..simd.halves import for_kernels
+from ..simd.lanes import WIDTH
+from ..simd.memory import box_at, in_every_lane, set_bytes
+from . import _targets as targets_of
+from ._claims import CLAIM, Claims, fill_pool
+from ._pairs import Image
+
+_NO_SCORES = _NO_OBJECTNESS = np.empty((1, 0), np.float32)
+_NANOSECONDS_A_BOX = 2000
+
+
+def assign_points(
+    module: ModuleType,
+    rule: PointRule,
+    grid: PointGrid,
+    batch: Batch,
+    predictions: Predictions | None,
+    targets: Sequence[Array],
+) -> bool:
+    boxes, labels, regions, sizes = batch
+    if predictions:
+        others, scores = for_kernels(predictions.boxes), for_kernels(predictions.scores)
+        objectness = _NO_OBJECTNESS if predictions.objectness is None else predictions.objectness
+        outputs = others, scores.reshape(len(scores), -1), for_kernels(objectness)
+        classes, scale = scores.shape[-1], rule.scale
+    else:
+        outputs = grid.anchors[None], _NO_SCORES, _NO_OBJECTNESS
+        classes, scale = formulas.LABEL_LIMIT, (1.0, 1.0, 1.0, 1.0)
+    is_faulty = np.zeros(1, bool)
+    run_threaded(
+        _kernel_for(module, ignores=regions is not None or sizes is not None),
+        len(boxes),
+        0.3 * targets[0].size + _NANOSECONDS_A_BOX * np.count_nonzero(labels),
+        *(tuple(rule), tuple(grid), boxes, labels),
+        boxes[:, :0].copy() if regions is None else regions,
+        np.full((len(boxes), 2), np.inf, np.float32) if sizes is None else sizes,
+        *(outputs, classes, scale, tuple(targets), is_faulty),
+    )
+    return bool(is_faulty[0])
+
+
+@inline
+def _in_pixels(boxes: Array, row: int, scale: Any) -> Any:
+    box = shared.to_pixels(lanes, in_every_lane(box_at(boxes, row)), scale)
+    return lanes.first(box[0]), lanes.first(box[1]), lanes.first(box[2]), lanes.first(box[3])
+
+
+@cache
+def _kernel_for(rule: Any, ignores: bool) -> Callable[..., None]:
+    compile_formulas(rule)
+    claim = CLAIM[rule.SELECTION]
+    has_pool, is_relative = (kind == rule.SELECTION for kind in (Selection.DYNAMIC, Selection.BEST))
+
+    def assign_images(
+        tickets: Array,
+        options: Any,
+        grid: Any,
+        boxes: Array,
+        labels: Array,
+        regions: Array,
+        sizes: Array,
+        outputs: Any,
+        classes: int,
+        other_scale: Any,
+        targets: Any,
+        is_faulty: Array,
+    ) -> None:
+        how, (levels, points, anchors) = PointRule(*options), grid
+        others, scores, objectness = outputs
+        rows, room = boxes.shape[1], len(anchors) + 3 * WIDTH
+        floats, integers = np.empty((6, room), np.float32), np.empty((4, room), np.int32)
+        bids, counts = np.empty(len(anchors), np.int64), np.empty(2, np.int64)
+        pixels, maxima = np.empty((rows, 4), np.float32), np.empty((2, rows), np.float32)
+        columns, last = np.empty(rows, np.int32), np.empty(rows, np.int32)
+        per_box = targets_of.PerBox(maxima[0], maxima[1], last)
+        a, b, c, d = how.settings
+        settings = np.float32(a), np.float32(b), np.float32(c), np.float32(d)
+
+        for index in draw(tickets, len(boxes)):
+            out = targets[0][index], targets[1][index], targets[2][index], targets[3][index]
+            given, matches = (boxes[index], labels[index]), out[2]
+            height = sizes[index, 0] * np.float32(how.scale[1])
+            width = sizes[index, 1] * np.float32(how.scale[0])
+            image = Image(
+                levels, points, others[index % len(others)], other_scale,
+                scores[index % len(scores)], classes, objectness[index % len(objectness)],
+                how.from_logits, settings, (height, width), pixels, columns,
+                floats[4], integers[0], floats[5], integers[1], is_faulty,
+            )  # fmt: skip
+            claims = Claims(matches, bids, integers[2], integers[3], floats, counts)
+            set_bytes(out[0], BACKGROUND_LABEL)
+            set_bytes(out[1], 0)
+            set_bytes(matches, BACKGROUND_MATCH)
+            set_bytes(out[3], 0)
+            set_bytes(bids, 0)
+            counts[0] = 0
+            for row in range(rows):
+                label = given[1][row]
+                takes_part = formulas.takes_part(box_at(given[0], row), label) and label <= classes
+                columns[row], last[row] = label - 1 if takes_part else -1, -1
+                maxima[0, row], maxima[1, row] = 0, -np.inf
+                if takes_part:
+                    box = _in_pixels(given[0], row, how.scale)
+                    pixels[row, 0], pixels[row, 1], pixels[row, 2], pixels[row, 3] = box
+
+            if has_pool:
+                set_bytes(image.point_cost, 0)
+                fill_pool(rule, image, claims)
+            for row in range(rows):
+                if columns[row] >= 0:
+                    claim(rule, image, claims, row, how.top_k)
+            count = targets_of.resolve(image, claims)
+            if is_relative:
+                count = targets_of.keep_best(rule, image, claims, per_box, count, how.keep)
+                set_bytes(last, -1)
+
+            for are_forced in range(1 + how.forces):
+                if are_forced:
+                    view = min(height, how.image_shape[0]), min(width, how.image_shape[1])
+                    count = _force(rule, image, claims, last, view, len(anchors) - count)
+                targets_of.write_positives(rule, image, per_box, count, are_forced > 0, given, out)
+            if ignores:
+                targets_of.ignore_beyond(image, out[0], matches)
+                for row in range(regions.shape[1]):
+                    if formulas.is_real(box_at(regions[index], row)):
+                        region = _in_pixels(regions[index], row, how.scale)
+                        targets_of.ignore_region(image, anchors, region, out[0], matches)
+
+    assign_images.__qualname__ += f"_{rule.__name__}_{ignores}"
+    return kernel(assign_images)
+
+
+@inline
+def _force(rule: Any, image: Image, claims: Claims, last: Array, view: Any, free: int) -> int:
+    """Match each box that has no positive with a point, in row order, and list those points."""
+    count = 0
+    for row in range(len(last)):
+        is_left_out = image.columns[row] >= 0 and last[row] < 0
+        if is_left_out and count < free and shared.is_in_view(box_at(image.boxes, row), *view):
+            point = targets_of.nearest_free(rule, image, claims.matches, row)
+            if point >= 0:
+                claims.matches[point], claims.claimed[count] = row, point
+                count += 1
+    for place in range(count):
+        image.listed[place] = claims.claimed[place]
+    return count
