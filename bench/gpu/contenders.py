@@ -49,6 +49,19 @@ def in_graph(function):
     return enter
 
 
+def jax_entry(function, inputs):
+    import jax
+    import jax.numpy as jnp
+
+    arrays = [jnp.asarray(array) for array in inputs]
+    program = jax.jit(function).lower(*arrays).compile()
+    memory = program.memory_analysis()
+    return Entry(
+        lambda: jax.block_until_ready(program(*arrays)),
+        jax_bytes=memory.temp_size_in_bytes + memory.output_size_in_bytes,
+    )
+
+
 def array_peers(formula, *constants):
     """`formula(xp, *constants, *inputs)` under torch.compile, under jax.jit and in plain CuPy."""
 
@@ -59,16 +72,7 @@ def array_peers(formula, *constants):
         return in_graph(bound)(machine, inputs)
 
     def jitted(_, inputs):
-        import jax
-        import jax.numpy as jnp
-
-        arrays = [jnp.asarray(array) for array in (*constants, *inputs)]
-        program = jax.jit(partial(formula, jax_namespace())).lower(*arrays).compile()
-        memory = program.memory_analysis()
-        return Entry(
-            lambda: jax.block_until_ready(program(*arrays)),
-            jax_bytes=memory.temp_size_in_bytes + memory.output_size_in_bytes,
-        )
+        return jax_entry(partial(formula, jax_namespace()), (*constants, *inputs))
 
     def plain(machine, inputs):
         cupy = machine.peer_cupy

@@ -51,6 +51,8 @@ def every_kernel(rehearse):
     cases.assert_equals_definition(cases.tied_detection)
     cases.assert_equals_definition(cases.overlaps)
     cases.assert_equals_definition(cases.arithmetic)
+    for arguments in cases.LOSS_VARIANTS:
+        cases.assert_equals_definition(cases.losses, *arguments)
 
 
 def _machine_and_rows(rehearse, *groups):
@@ -93,6 +95,7 @@ def time_group(rehearse, group):
             copy_bandwidth=bandwidth,
             speedup=row.speedup,
             bandwidth=row.bandwidth,
+            read_bytes=row.read_bytes,
         )
     if failed:
         sys.exit("some contenders could not be timed")
@@ -130,7 +133,7 @@ def profile_host(rehearse):
 
 def each_row_once(rehearse):
     """For Nsight Compute."""
-    machine, rows = _machine_and_rows(rehearse, "assign", "mining", "iou", "detection")
+    machine, rows = _machine_and_rows(rehearse, "assign", "mining", "losses", "iou", "detection")
     for row in rows:
         print(row.name, flush=True)
         row.ours["gpubox, CuPy"](machine, row.inputs).call()

@@ -9,8 +9,8 @@ ROOT = Path(__file__).parents[2]
 
 # Checks and compilation run side by side. Timings and profiles then have the machine in turn.
 SHARED_SECONDS = 160
-_TIMING_SECONDS = {"assign": 70, "assign_variants": 50, "mining": 50, "iou": 25, "detection": 35}
-_WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "iou")
+_TIMING_SECONDS = {"assign": 60, "assign_variants": 40, "mining": 35, "losses": 40, "iou": 25, "detection": 35}
+_WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "losses", "iou")
 
 
 class Part(NamedTuple):
@@ -39,7 +39,7 @@ def all_parts(rehearse):
         Part("machine", job("describe")),
         Part("compiler", pytest("tests/cuda/test_compile.py")),
         Part("suite", pytest("-k", "cuda", *_tests_of_every_backend())),
-        Part("kernels", pytest("tests/cuda/test_kernels.py")),
+        Part("kernels", pytest("tests/cuda/test_kernels.py", "tests/cuda/test_losses.py")),
         Part("interop", pytest("tests/cuda/test_routing.py", "tests/cuda/test_hardware.py")),
         *(
             Part(tool, job("every_kernel", under=[*sanitizer, "--tool", tool, *only]))

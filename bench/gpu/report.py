@@ -52,7 +52,8 @@ def _timings(row, rehearse):
             ratio = fastest_peer / figures["wall"]
             speedup = f"{ratio:.1f}x" if fastest_peer else ""
             speedup += _verdict(ratio, all_peers_ran and row["speedup"], "{}x")
-            ratio = figures["output_bytes"] / figures["wall"] / row["copy_bandwidth"]
+            moved = figures["output_bytes"] + row.get("read_bytes", 0)
+            ratio = moved / figures["wall"] / row["copy_bandwidth"]
             share = f"{ratio:.0%}" + _verdict(ratio, row["bandwidth"], "{:.0%}")
         lines.append(
             [

@@ -15,6 +15,7 @@ from ..peers.detect import torchvision_detect
 from ..peers.iou import dense_iou
 from ..peers.mining import double_sort_mining, sort_mining, topk_mining
 from .contenders import array_peers, from_host, in_graph, on_cupy, on_torch, torch_peer
+from .loss_rows import loss_rows
 
 
 class Row(NamedTuple):
@@ -24,6 +25,7 @@ class Row(NamedTuple):
     peers: dict[str, Callable]
     speedup: tuple | None = None  # Over the fastest peer: (at least, aim).
     bandwidth: tuple | None = None  # Output bytes a second over copy bandwidth: (at least, aim).
+    read_bytes: int = 0  # Input that counts with the output there.
 
 
 def _ours(function, waits=False):
@@ -106,6 +108,10 @@ def mining(tiny):
         )
 
 
+def losses(tiny):
+    return (Row(*fields, **targets) for *fields, targets in loss_rows(tiny))
+
+
 def iou(tiny):
     rng = np.random.default_rng(0)
     yield Row(
@@ -140,4 +146,4 @@ def detection(tiny):
         )
 
 
-GROUPS = {group.__name__: group for group in (assign, assign_variants, mining, iou, detection)}
+GROUPS = {group.__name__: group for group in (assign, assign_variants, mining, losses, iou, detection)}

@@ -8,13 +8,22 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpubox
-from gpubox._arrays import gpu, to_numpy
+from gpubox._arrays import dtype_named, gpu, to_numpy
 
+from ..oracle_losses import scene
 from ..strategies import lattice_boxes, smooth_boxes
 
 
 def assert_equals_definition(case, *arguments):
-    assert_same(case("cuda", *arguments), case("numpy", *arguments))
+    compare = assert_close if case is losses else assert_same
+    compare(case("cuda", *arguments), case("numpy", *arguments))
+
+
+def assert_close(found, expected):
+    for part, wanted in zip(found, expected, strict=True):
+        assert part.dtype == wanted.dtype
+        rtol = 1e-2 if part.itemsize == 2 else 2e-5
+        assert_allclose(part.astype("f8"), wanted.astype("f8"), rtol, 1e-7)
 
 
 def assert_same(found, expected):
@@ -89,3 +98,27 @@ def arithmetic(backend):
 def overlaps(backend, kind="iou", dtype="f4"):
     boxes = smooth_boxes(np.random.default_rng(4), 40, 0.2).astype(dtype)
     return (gpubox.box_iou(boxes[:9], boxes[9:], kind=kind, backend=backend),)
+
+
+# Columns, dtype, gamma, and whether the outputs are slices of one head's.
+LOSS_VARIANTS = [
+    (21, "float32", 2, False),
+    (3, "bfloat16", 0, False),
+    (70, "float16", 1, True),
+    (300, "float64", 1.5, False),
+]
+
+
+def losses(backend, columns=21, dtype="float32", gamma=2, sliced=False):
+    """Both losses and their gradients, over several blocks, the last of which is not full."""
+    anchors = 1101 if columns < 50 else 61
+    logits, offsets, targets, quality = scene((3, anchors, columns), dtype_named(dtype))
+    if sliced:
+        head = gpu.move(np.concatenate([offsets, logits], -1), 0 if backend == "cuda" else None)
+        logits, offsets = head[..., 4:], head[..., :4]
+    options = {"return_gradient": True, "backend": backend}
+    found = (
+        *gpubox.focal_loss(logits, targets.labels, gamma=gamma, quality=quality, **options),
+        *gpubox.multibox_loss(logits, offsets, targets, **options),
+    )
+    return [to_numpy(part) for part in found]

@@ -27,6 +27,8 @@ def variants():
         cases.collisions("cuda")
         cases.dense_nms("cuda")
         cases.arithmetic("cuda")
+        for arguments in cases.LOSS_VARIANTS:
+            cases.losses("cuda", *arguments)
         for dtype in "float16", "bfloat16":
             cases.tied_mining("cuda", (1, 9), dtype_named(dtype))
         for dtype in "f4", "f8":

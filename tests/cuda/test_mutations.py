@@ -11,6 +11,20 @@ BARRIER = "__syncthreads();"
 
 # The case that must notice, some text of the sources, and what takes its place.
 MUTATIONS = {
+    "no barrier before a block's total is read": (
+        cases.losses,
+        f"of_warps[warp()] = value;\n    {BARRIER}",
+        "of_warps[warp()] = value;",
+    ),
+    "a pack takes the label of its first logit": (cases.losses, "if (end <= C) return", "return"),
+    "the last pack is read whole": (cases.losses, "if (index + PACK <= N * C) pack", "pack"),
+    "a leap forgets to carry": (cases.losses, "column -= C, ++anchor;", "column -= C;"),
+    "ignored anchors get a gradient": (cases.losses, "is_ignored ? 0 : slope", "slope"),
+    "lanes keep their own peaks": (
+        cases.losses,
+        "__shfl_xor_sync(ALL_LANES, softmax.peak, step)",
+        "softmax.peak",
+    ),
     "no barrier before a block's maximum is read": (
         cases.collisions,
         f"maxima[warp()] = value;\n    {BARRIER}",
