@@ -53,6 +53,8 @@ def every_kernel(rehearse):
     cases.assert_equals_definition(cases.arithmetic)
     for arguments in cases.LOSS_VARIANTS:
         cases.assert_equals_definition(cases.losses, *arguments)
+    for name in cases.RULES:
+        cases.assert_equals_definition(cases.point_rule, name)
 
 
 def _machine_and_rows(rehearse, *groups):

@@ -29,6 +29,8 @@ def variants():
         cases.arithmetic("cuda")
         for arguments in cases.LOSS_VARIANTS:
             cases.losses("cuda", *arguments)
+        for name in cases.RULES:
+            cases.point_rule("cuda", name)
         for dtype in "float16", "bfloat16":
             cases.tied_mining("cuda", (1, 9), dtype_named(dtype))
         for dtype in "f4", "f8":

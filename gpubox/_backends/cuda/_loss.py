@@ -61,7 +61,7 @@ def _launch_focal(name: str, rule: FocalRule, batch: FocalBatch, *rest: Array) -
 
 
 def _finish(sums: Array, counts: Array, loss: Array, divisor: Array) -> None:
-    kernel("losses/finish.cu", "finish_sum", _FINISH_THREADS, Loss=loss.dtype)(
+    kernel("losses/total.cu", "finish_sum", _FINISH_THREADS, Loss=loss.dtype)(
         (1,), (_FINISH_THREADS,), (sums, counts, len(sums), loss, divisor)
     )
 

@@ -11,12 +11,12 @@ from ..._core import losses
 from ..._core.ranking import ranking_dtype
 from ..protocol import FocalBatch, FocalRule
 from ._compile import inline, kernel
-from ._loss_rows import FlatRows, flatten, plan_blocks, read, scale_of
+from ._loss_rows import AHEAD, FlatRows, flatten, plan_blocks, read, scale_of
 from ._threads import draw, run_threaded
 from .simd import lanes, quick
 from .simd.halves import for_kernels, narrow
 from .simd.lanes import WIDTH
-from .simd.memory import indices_from, load_or, set_bytes, store
+from .simd.memory import indices_from, load_or, prefetch, set_bytes, store
 
 _Batch = tuple[FlatRows, Array, Array]  # Empty quality stands for none.
 _Rule = tuple[tuple[float, float], float, int]
@@ -130,4 +130,5 @@ def _add_background(total: Any, run: Array, except_for: int, gamma: float, power
 def _write_background(run: Array, gamma: float, power: int, scale: float, slopes: Array) -> None:
     for start in range(0, len(run), WIDTH):
         slope = losses.background_slope(quick, read(run, start), gamma, power)
+        prefetch(slopes, start + AHEAD)
         store(slopes, start, narrow(slope * scale, slopes))
