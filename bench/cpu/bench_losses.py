@@ -1,6 +1,7 @@
 """The losses with their gradients, all through their framework's autodiff: gpubox's is torch's.
 
-The floor is one copy of the logits. Peak memory is what a call adds to the resident size.
+The floor is one copy of the logits. Peak memory is what a call adds to the resident size;
+TensorFlow keeps its memory from call to call, so none of that shows.
 """
 
 from functools import lru_cache
@@ -55,6 +56,7 @@ def test_loss(benchmark, kind, shape, contender):
 
     benchmark.group = f"{kind} loss with gradients, {' x '.join(map(str, shape))}"
     benchmark.extra_info["contender"] = contender
-    seconds, benchmark.extra_info["peak_mb"] = watched(call, *inputs)[1:]
+    seconds, peak = watched(call, *inputs)[1:]
+    benchmark.extra_info["peak_mb"] = None if "TensorFlow" in contender else peak
     rounds = min(max(int(0.4 / seconds), 3), 200)
     benchmark.pedantic(call, inputs, rounds=rounds, warmup_rounds=rounds // 4)

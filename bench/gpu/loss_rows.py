@@ -66,5 +66,7 @@ def loss_rows(tiny):
         for dtype in "float32", "bfloat16":
             title = f"{name} loss with gradients, {' x '.join(map(str, shape))}, {dtype}"
             # The forward pass reads the logits. Focal loss's backward pass reads them again.
-            reads = work.inputs[0].size * dtype_named(dtype).itemsize * (2 if name == "focal" else 1)
+            reads = (
+                work.inputs[0].size * dtype_named(dtype).itemsize * (2 if name == "focal" else 1)
+            )
             yield title, work.inputs, *_contenders(work, dtype), targets | {"read_bytes": reads}

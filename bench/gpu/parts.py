@@ -9,7 +9,14 @@ ROOT = Path(__file__).parents[2]
 
 # Checks and compilation run side by side. Timings and profiles then have the machine in turn.
 SHARED_SECONDS = 160
-_TIMING_SECONDS = {"assign": 60, "assign_variants": 40, "mining": 35, "losses": 40, "iou": 25, "detection": 35}
+_TIMING_SECONDS = {
+    "assign": 60,
+    "assign_variants": 40,
+    "mining": 35,
+    "losses": 40,
+    "iou": 25,
+    "detection": 35,
+}
 _WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "losses", "iou")
 
 

@@ -10,7 +10,8 @@ _METHOD = (
     "Wall time is the median from the public call until the GPU is idle. Device time lies between "
     "two events around a call that was queued ahead; for a call that waits it includes the host's "
     "share. Peak memory includes the results. Copy bandwidth counts bytes read and written, and a "
-    "call's share of it only its output bytes. Agreement is how much of the first result equals "
+    "call's share of it only its output bytes; for a loss, also the logits each time that a "
+    "pass reads them all. Agreement is how much of the first result equals "
     "gpubox's; the peers of assignment force matches by another rule."
 )
 

@@ -146,4 +146,6 @@ def detection(tiny):
         )
 
 
-GROUPS = {group.__name__: group for group in (assign, assign_variants, mining, losses, iou, detection)}
+GROUPS = {
+    group.__name__: group for group in (assign, assign_variants, mining, losses, iou, detection)
+}

@@ -30,28 +30,28 @@ def size_of(xp: Any, x: Any) -> Any:
     return xp.where(x > 0.0, x, 0.0 - x)
 
 
-def sigmoid_parts(xp: Any, logit: Any) -> tuple[Any, Any, Any]:
-    """`p`, `1 - p` and minus the logarithm of the greater, each to its last digits."""
-    odds = xp.exp(xp.where(logit > 0.0, 0.0 - logit, logit))
+def lesser_odds(xp: Any, logit: Any) -> Any:
+    """Those of the less likely outcome, from which all else follows to its last digits."""
+    return xp.exp(xp.where(logit > 0.0, 0.0 - logit, logit))
+
+
+def background_terms(xp: Any, logit: Any, odds: Any) -> tuple[Any, Any, Any]:
+    """`target_terms` at a target of 0."""
     greater = 1.0 / (1.0 + odds)
     lesser = odds * greater
-    yes, no = xp.where(logit > 0.0, greater, lesser), xp.where(logit > 0.0, lesser, greater)
-    return yes, no, xp.log1p(odds)
-
-
-def background_terms(xp: Any, logit: Any) -> tuple[Any, Any, Any]:
-    """`target_terms` at a target of 0."""
-    yes, no, surprise = sigmoid_parts(xp, logit)
-    return xp.maximum(0.0, logit) + surprise, yes, yes * no
+    entropy = xp.maximum(0.0, logit) + xp.log1p(odds)
+    return entropy, xp.where(logit > 0.0, greater, lesser), greater * lesser
 
 
 def target_terms(xp: Any, logit: Any, target: Any) -> tuple[Any, Any, Any]:
     """The binary cross-entropy, the gap `p - target`, which is its slope, and the gap's slope."""
-    yes, no, surprise = sigmoid_parts(xp, logit)
+    odds = lesser_odds(xp, logit)
+    greater = 1.0 / (1.0 + odds)
+    lesser = odds * greater
     wrong = xp.where(logit > 0.0, 1.0 - target, target)
     # An infinite logit on the right side costs nothing.
-    entropy = wrong * xp.where(wrong == 0.0, 0.0, size_of(xp, logit)) + surprise
-    return entropy, yes * (1.0 - target) - no * target, yes * no
+    entropy = wrong * xp.where(wrong == 0.0, 0.0, size_of(xp, logit)) + xp.log1p(odds)
+    return entropy, xp.where(logit > 0.0, wrong - lesser, lesser - wrong), greater * lesser
 
 
 def focal_factor(xp: Any, gap: Any, gamma: Any) -> Any:
@@ -85,13 +85,13 @@ def focus_slope(xp: Any, terms: tuple[Any, Any, Any], gamma: Any, power: int) ->
     return factor * gap + factor / divisor * bend * gamma
 
 
-def background_loss(xp: Any, logit: Any, gamma: Any, power: int) -> Any:
-    """Focal loss at a target of 0, unweighted."""
-    return focus(xp, background_terms(xp, logit), gamma, power)
+def background_loss(xp: Any, logit: Any, odds: Any, gamma: Any, power: int) -> Any:
+    """Focal loss at a target of 0, unweighted, from a logit and its `lesser_odds`."""
+    return focus(xp, background_terms(xp, logit, odds), gamma, power)
 
 
-def background_slope(xp: Any, logit: Any, gamma: Any, power: int) -> Any:
-    return focus_slope(xp, background_terms(xp, logit), gamma, power)
+def background_slope(xp: Any, logit: Any, odds: Any, gamma: Any, power: int) -> Any:
+    return focus_slope(xp, background_terms(xp, logit, odds), gamma, power)
 
 
 def class_weight(target: Any, weights: Any) -> Any:

@@ -12,6 +12,7 @@ DEVICE float log1p(float x) { return short_log1p(x); }
 DEVICE double log1p(double x) { return ::log1p(x); }
 }  // namespace formula
 
+#pragma formula losses.lesser_odds
 #pragma formula background_loss
 #pragma formula background_slope
 #pragma formula target_loss
@@ -91,8 +92,10 @@ KERNEL sum_focal(const Stored* __restrict__ logits, i64 stride, i64 N, i64 C,
         [&](i64, Pack pack) {
             Real sum = 0;
 #pragma unroll
-            for (int i = 0; i < PACK; ++i)
-                sum += formula::background_loss<Real>(widen(pack.logits[i]), gamma);
+            for (int i = 0; i < PACK; ++i) {
+                const Real logit = widen(pack.logits[i]), odds = formula::lesser_odds<Real>(logit);
+                sum += formula::background_loss<Real>(logit, odds, gamma);
+            }
             background += sum;
         },
         [&](i64, Real logit, Real target, bool is_ignored) {
@@ -114,7 +117,8 @@ KERNEL differentiate_focal(const Stored* __restrict__ logits, i64 stride, i64 N,
         [&](i64 index, Pack pack) {
 #pragma unroll
             for (int i = 0; i < PACK; ++i) {
-                const Real slope = formula::background_slope<Real>(widen(pack.logits[i]), gamma);
+                const Real logit = widen(pack.logits[i]), odds = formula::lesser_odds<Real>(logit);
+                const Real slope = formula::background_slope<Real>(logit, odds, gamma);
                 pack.logits[i] = stored_as<Stored>(slope * weights[0]);
             }
             *reinterpret_cast<Pack*>(gradient + index) = pack;

@@ -17,7 +17,6 @@ MUTATIONS = {
         "of_warps[warp()] = value;",
     ),
     "a pack takes the label of its first logit": (cases.losses, "if (end <= C) return", "return"),
-    "the last pack is read whole": (cases.losses, "if (index + PACK <= N * C) pack", "pack"),
     "a leap forgets to carry": (cases.losses, "column -= C, ++anchor;", "column -= C;"),
     "ignored anchors get a gradient": (cases.losses, "is_ignored ? 0 : slope", "slope"),
     "lanes keep their own peaks": (

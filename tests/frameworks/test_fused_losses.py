@@ -97,7 +97,9 @@ def in_jax(outer, inner=lambda function: function):
 
 
 def mapped(function):
-    return lambda *x: jax.tree.map(lambda y: y[1], jax.vmap(function)(*(jnp.stack([0 * y, y]) for y in x)))
+    return lambda *x: jax.tree.map(
+        lambda y: y[1], jax.vmap(function)(*(jnp.stack([0 * y, y]) for y in x))
+    )
 
 
 def in_tensorflow(prepare):
@@ -298,7 +300,9 @@ def test_directional_derivatives(way, loss):
 
 def test_torch_func_under_torch_compile():
     def both(logits, offsets, targets):
-        return gpubox.multibox_loss(logits, offsets, targets) + gpubox.focal_loss(logits, targets[0])
+        return gpubox.multibox_loss(logits, offsets, targets) + gpubox.focal_loss(
+            logits, targets[0]
+        )
 
     tensors = *map(torch.tensor, (LOGITS, OFFSETS)), gpubox.Targets(*map(torch.tensor, TARGETS))
     found = compiled(torch.func.grad(both), backend="eager")(*tensors)

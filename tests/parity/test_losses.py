@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
-from torchvision.models.detection import SSD
 from torchvision.models.detection._utils import BoxCoder
 from torchvision.models.detection.retinanet import RetinaNetClassificationHead
+from torchvision.models.detection.ssd import SSD
 from torchvision.ops import sigmoid_focal_loss
 
 import gpubox

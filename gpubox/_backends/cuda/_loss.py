@@ -15,7 +15,8 @@ from ._runtime import QUICK, WARP, ceil_div, empty, fill, kernel
 _THREADS, _FINISH_THREADS = 256, 1024
 _STEPS = 8  # How many packs of logits, or anchors, a thread sums.
 _LOGITS_PER_LANE = 8
-_OPTIONS = (*QUICK, "--prec-div=false")
+# Left to itself, the compiler spills to fit a fifth block on a multiprocessor.
+_OPTIONS = (*QUICK, "--prec-div=false", "-DBLOCKS_PER_SM=4")
 
 
 def _rows(rows: Array) -> tuple[Array, int]:

@@ -10,18 +10,18 @@ from ..._arrays import Array
 from ..._core import losses
 from ..._core.ranking import ranking_dtype
 from ..protocol import FocalBatch, FocalRule
-from ._compile import inline, kernel
+from ._compile import helper, inline, kernel
 from ._loss_rows import AHEAD, FlatRows, flatten, plan_blocks, read, scale_of
 from ._threads import draw, run_threaded
 from .simd import lanes, quick
 from .simd.halves import for_kernels, narrow
 from .simd.lanes import WIDTH
-from .simd.memory import indices_from, load_or, prefetch, set_bytes, store
+from .simd.memory import indices_from, load, load_or, prefetch, set_bytes, store
 
 _Batch = tuple[FlatRows, Array, Array]  # Empty quality stands for none.
 _Rule = tuple[tuple[float, float], float, int]
 
-_SHORT_SUM = 16 * WIDTH  # So many logits are summed in their own precision.
+_STAGE = 32 * WIDTH  # So many logits are worked on at once, and summed in their own precision.
 
 
 def focal_loss(rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
@@ -46,20 +46,30 @@ def _plain(batch: FocalBatch) -> _Batch:
 
 @kernel
 def _sum(tickets: Array, batch: _Batch, rule: _Rule, rows: int, sums: Array) -> None:
+    stage = _new_stage(batch[2])
     for block in draw(tickets, len(sums)):
-        sums[block] = _sum_block(batch, rule, block * rows, (block + 1) * rows)
+        sums[block] = _sum_block(batch, rule, block * rows, (block + 1) * rows, stage)
 
 
 @kernel
 def _differentiate(
     tickets: Array, batch: _Batch, rule: _Rule, rows: int, scale: float, gradient: Array
 ) -> None:
+    stage = _new_stage(batch[2])
     for block in draw(tickets, -(-len(batch[1]) // rows)):
-        _write_block(batch, rule, block * rows, (block + 1) * rows, scale, gradient)
+        _write_block(batch, rule, block * rows, (block + 1) * rows, scale, gradient, stage)
+
+
+@helper
+def _new_stage(like: Array) -> Array:
+    """Room for `_stage`, on a cache line's boundary."""
+    room = np.empty(2 * _STAGE + WIDTH, like.dtype)
+    first = -np.int64(room.ctypes.data) % 64 // room.itemsize
+    return room[first : first + 2 * _STAGE].reshape(2, _STAGE)
 
 
 @inline
-def _sum_block(batch: _Batch, rule: _Rule, row: int, stop: int) -> float:
+def _sum_block(batch: _Batch, rule: _Rule, row: int, stop: int, stage: Array) -> float:
     (values, stride, width), labels, quality = batch[0], batch[1][:stop], batch[2]
     weights, gamma, power = rule
     background, positives = lanes.full(0.0), 0.0
@@ -67,7 +77,7 @@ def _sum_block(batch: _Batch, rule: _Rule, row: int, stop: int) -> float:
         end, column = _end_of_run(labels, row, stride == width), labels[row] - 1
         run = values[row * stride : row * stride + (end - row) * width]
         if column >= -1:
-            background = _add_background(background, run, column, gamma, power)
+            background = _add_background(background, run, column, gamma, power, stage)
         if column >= 0:
             logit, target = read(run, column), _target(quality, row)
             loss = losses.target_loss(quick, logit, target, weights, gamma, power)
@@ -78,7 +88,7 @@ def _sum_block(batch: _Batch, rule: _Rule, row: int, stop: int) -> float:
 
 @inline
 def _write_block(
-    batch: _Batch, rule: _Rule, row: int, stop: int, scale: float, gradient: Array
+    batch: _Batch, rule: _Rule, row: int, stop: int, scale: float, gradient: Array, stage: Array
 ) -> None:
     (values, stride, width), labels, quality = batch[0], batch[1][:stop], batch[2]
     weights, gamma, power = rule
@@ -87,7 +97,7 @@ def _write_block(
         slopes = gradient[row * width : end * width]
         run = values[row * stride : row * stride + len(slopes)]
         if column >= -1:
-            _write_background(run, gamma, power, weights[0] * scale, slopes)
+            _write_background(run, gamma, power, weights[0] * scale, slopes, stage)
         else:
             set_bytes(slopes, 0)
         if column >= 0:
@@ -114,21 +124,42 @@ def _target(quality: Array, row: int) -> Any:
 
 
 @inline
-def _add_background(total: Any, run: Array, except_for: int, gamma: float, power: int) -> Any:
-    for first in range(0, len(run), _SHORT_SUM):
-        partial = lanes.zeros_like(read(run, first))
-        for start in range(first, min(first + _SHORT_SUM, len(run)), WIDTH):
-            terms = losses.background_loss(quick, read(run, start), gamma, power)
-            columns = indices_from(start)
-            counts = (columns < len(run)) & ~(columns == except_for)
-            partial = lanes.where(counts, partial + terms, partial)
+def _stage(run: Array, stage: Array) -> None:
+    """The logits and their odds. The processor overlaps two short loops better than one long."""
+    for start in range(0, len(run), WIDTH):
+        logits = read(run, start)
+        store(stage, (0, start), logits)
+        store(stage, (1, start), losses.lesser_odds(quick, logits))
+
+
+@inline
+def _add_background(
+    total: Any, run: Array, except_for: int, gamma: float, power: int, stage: Array
+) -> Any:
+    for first in range(0, len(run), _STAGE):
+        part, partial = run[first : first + _STAGE], lanes.zeros_like(load(stage, (0, 0)))
+        _stage(part, stage)
+        if first <= except_for < first + _STAGE:
+            stage[0, except_for - first] = stage[1, except_for - first] = 0  # It costs nothing.
+        for start in range(0, len(part), WIDTH):
+            logits, odds = load(stage, (0, start)), load(stage, (1, start))
+            terms = losses.background_loss(quick, logits, odds, gamma, power)
+            if start + WIDTH > len(part):
+                terms = lanes.where(indices_from(start) < len(part), terms, 0.0)
+            partial = partial + terms
         total = total + lanes.astype(partial, np.float64)
     return total
 
 
 @inline
-def _write_background(run: Array, gamma: float, power: int, scale: float, slopes: Array) -> None:
-    for start in range(0, len(run), WIDTH):
-        slope = losses.background_slope(quick, read(run, start), gamma, power)
-        prefetch(slopes, start + AHEAD)
-        store(slopes, start, narrow(slope * scale, slopes))
+def _write_background(
+    run: Array, gamma: float, power: int, scale: float, slopes: Array, stage: Array
+) -> None:
+    for first in range(0, len(run), _STAGE):
+        part = slopes[first : first + _STAGE]
+        _stage(run[first : first + _STAGE], stage)
+        for start in range(0, len(part), WIDTH):
+            logits, odds = load(stage, (0, start)), load(stage, (1, start))
+            slope = losses.background_slope(quick, logits, odds, gamma, power)
+            prefetch(part, start + AHEAD)
+            store(part, start, narrow(slope * scale, part))

@@ -17,7 +17,7 @@ FlatRows = tuple[Array, int, int]
 """All memory from the first row to the last, the step from row to row, and a row's length."""
 
 _BLOCK = 1 << 16
-AHEAD = 512  # These loops compute so much that the processor would not look far enough itself.
+AHEAD = 1024  # These loops compute so much that the processor would not look far enough itself.
 
 
 def flatten(rows: Array) -> FlatRows:

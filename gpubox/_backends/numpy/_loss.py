@@ -40,7 +40,8 @@ def _focal_blocks(
 ) -> Iterator[tuple[slice, Array]]:
     for rows in _blocks(*batch.logits.shape):
         logits, labels = rankable(batch.logits[rows]), batch.labels[rows]
-        values = at_background(np, logits, rule.gamma, rule.power) * rule.weights[0]
+        odds = losses.lesser_odds(np, logits)
+        values = at_background(np, logits, odds, rule.gamma, rule.power) * rule.weights[0]
         values[labels < 0] = 0
         positives = np.flatnonzero(labels > 0)
         own = positives, labels[positives] - 1
