@@ -9,8 +9,10 @@ from ._assign import (
     Assigner,
     ATSSAssigner,
     FCOSAssigner,
+    HungarianAssigner,
     SimOTAAssigner,
     TaskAlignedAssigner,
+    match_proposals,
     ssd_bboxes_encode,
 )
 from ._backends import available_backends
@@ -29,7 +31,7 @@ from ._boxes import (
 )
 from ._core.results import BoxTargets, Detections, Targets
 from ._detect import detect, nms
-from ._losses import focal_loss, hard_negative_mining, multibox_loss
+from ._losses import focal_loss, hard_negative_mining, multibox_loss, sample_balanced
 from .anchors import Anchors
 
 if TYPE_CHECKING:
@@ -51,6 +53,7 @@ __all__ = [
     "Dataset",
     "Detections",
     "FCOSAssigner",
+    "HungarianAssigner",
     "SimOTAAssigner",
     "Targets",
     "TaskAlignedAssigner",
@@ -71,10 +74,12 @@ __all__ = [
     "hard_negative_mining",
     "letterbox_window",
     "load",
+    "match_proposals",
     "multibox_loss",
     "nms",
     "normalize_bboxes",
     "parse_voc_annotation",
+    "sample_balanced",
     "ssd_bboxes_encode",
     "uncrop_boxes",
     "voc",

@@ -70,7 +70,7 @@ def test_gradients_have_the_dtype_of_the_outputs(backend, dtype):
 
 def test_any_shape(backend):
     @settings(max_examples=25)
-    @given(st.integers(1, 3), st.integers(1, 90), st.sampled_from([2, 3, 5, 16, 21, 33]))
+    @given(st.integers(1, 3), st.integers(1, 90), st.sampled_from([2, 3, 12, 16, 21, 33]))
     def check(images, anchors, columns):
         shape = images, anchors, columns
         logits, offsets, targets, _ = scene(shape, seed=sum(shape))
@@ -184,9 +184,9 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("dtype", ["f4", "f2"])
-def test_any_strides(backend, layout, dtype):
-    logits, offsets, targets, quality = scene(dtype=dtype)
+@pytest.mark.parametrize(("dtype", "columns"), [("f4", 21), ("f2", 6)])
+def test_any_strides(backend, layout, dtype, columns):
+    logits, offsets, targets, quality = scene((3, 70, columns), dtype)
     logits, offsets = LAYOUTS[layout](logits), LAYOUTS[layout](offsets)
     check_focal(backend, logits, targets.labels, dtype, quality=quality)
     check_multibox(backend, logits, offsets, targets, dtype=dtype)
@@ -284,3 +284,19 @@ def test_what_focal_loss_refuses(change, error, message):
 def test_what_multibox_loss_refuses(change, error, message):
     with pytest.raises(error, match=message):
         gpubox.multibox_loss(**{"logits": LOGITS, "offsets": OFFSETS, "targets": TARGETS} | change)
+
+
+@pytest.mark.parametrize(("dtypes", "loss_dtype"), [(("f2", "f4"), "f4"), (("f4", "f8"), "f8")])
+def test_logits_and_offsets_of_two_dtypes(backend, dtypes, loss_dtype):
+    arrays = LOGITS.astype(dtypes[0]), OFFSETS.astype(dtypes[1]), TARGETS
+    found = gpubox.multibox_loss(*arrays, return_gradient=True, backend=backend)
+    assert [part.dtype for part in found] == [loss_dtype, *dtypes]
+    for part, expected in zip(found, multibox(*arrays), strict=True):
+        assert_allclose(part, expected, 1e-3, 1e-7)
+
+
+@pytest.mark.parametrize("gamma", [0.5, 1, 2])
+def test_a_soft_target_that_is_met_exactly_has_no_gradient(backend, gamma):
+    options = {"gamma": gamma, "quality": [0.5], "return_gradient": True, "backend": backend}
+    loss, gradient = gpubox.focal_loss(np.zeros((1, 1), "f4"), [1], **options)
+    assert loss == gradient == 0

@@ -16,6 +16,7 @@ _TIMING_SECONDS = {
     "losses": 40,
     "iou": 25,
     "detection": 35,
+    "matching": 25,
 }
 _WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "losses", "iou")
 
@@ -46,7 +47,10 @@ def all_parts(rehearse):
         Part("machine", job("describe")),
         Part("compiler", pytest("tests/cuda/test_compile.py")),
         Part("suite", pytest("-k", "cuda", *_tests_of_every_backend())),
-        Part("kernels", pytest("tests/cuda/test_kernels.py", "tests/cuda/test_losses.py")),
+        Part(
+            "kernels",
+            pytest(*(f"tests/cuda/test_{x}.py" for x in ("kernels", "matchers", "losses"))),
+        ),
         Part("interop", pytest("tests/cuda/test_routing.py", "tests/cuda/test_hardware.py")),
         *(
             Part(tool, job("every_kernel", under=[*sanitizer, "--tool", tool, *only]))

@@ -47,6 +47,13 @@ class MatchRule(NamedTuple):
     steps: tuple[float, float]  # For `bipartite.distance`.
 
 
+class QueryRule(NamedTuple):
+    weights: tuple[float, ...]  # Of the class cost, L1 and GIoU.
+    is_focal: bool
+    from_logits: bool
+    groups: int  # It divides A.
+
+
 class PointGrid(NamedTuple):
     """Points on a backend's device, in pixels."""
 
@@ -111,6 +118,13 @@ class MultiboxBatch(NamedTuple):
     offsets: Array  # (N, 4) `Rows`
     labels: Array  # (N,) int32 or int64
     wanted: Array  # (N * 4,) target offsets in the loss's dtype
+
+
+class Mined(NamedTuple):
+    """What SSD's loss saves for its gradient."""
+
+    keep: Array  # (N,) bool: the anchors whose cross-entropy counts
+    divisor: Array  # (1,) in the loss's dtype
 
 
 class Backend(Protocol):
@@ -181,26 +195,56 @@ class Backend(Protocol):
         """A new (N,) array of float32 or float64, with 0 for ignored anchors."""
 
     def multibox_loss(
-        self,
-        batch: MultiboxBatch,
-        alpha: float,
-        entropy: Array,
-        keep: Array,
-        loss: Array,
-        divisor: Array,
+        self, batch: MultiboxBatch, alpha: float, entropy: Array, mined: Mined, loss: Array
     ) -> None:
-        """Add the anchors whose entropy is NaN to the (N,) mask `keep`, and fill the scalars."""
+        """Add the anchors whose entropy is NaN to the mask, and fill the divisor and the loss."""
 
     def multibox_gradient(
         self,
         batch: MultiboxBatch,
         alpha: float,
-        keep: Array,
-        divisor: Array,
+        mined: Mined,
         upstream: Array,
         gradients: Sequence[Array],
     ) -> None:
         """Fill the flat gradients of logits and offsets, as `focal_gradient` does."""
+
+    def sample(
+        self, labels: Array, count: int, most_positives: int, seed: Any, keep: Array
+    ) -> None:
+        """Fill the (B, A) bool mask of the positives and negatives with the highest tickets.
+
+        `labels` is as for `mine`. `seed` is an int64, or on a GPU an integer array without axes.
+        """
+
+    def match_proposals(
+        self,
+        proposals: Array,
+        positive_from: float,
+        variances: tuple[float, ...],
+        batch: Batch,
+        targets: Sequence[Array],
+    ) -> Any:
+        """`assign` for (B, A, 4) float32 proposals. One that is not `is_real` is ignored.
+
+        Gives their greatest `outputs.reach`; on a GPU, as an array without axes.
+        """
+
+    def match_queries(
+        self,
+        rule: QueryRule,
+        batch: Batch,
+        predicted: Array,
+        scores: Array,
+        targets: Sequence[Array],
+    ) -> Any:
+        """Fill labels (N, A), boxes (N, A, 4), matches (N, A) and quality (N, A).
+
+        `predicted` is (N, A, 4) and `scores` (N, A, C), both readable but not float64. Set n is of
+        image `n % B`. A box whose label has no column does not count. A query with a bad value
+        among those that are read is never matched, and makes the result true; on a GPU that is
+        an array without axes.
+        """
 
     def nms(self, boxes: Array, scores: Array, labels: Array, iou_above: float, kept: Array) -> Any:
         """Write the survivors' indices to the start of `kept`, best first, and give their count.

@@ -65,7 +65,7 @@ def focus(xp: Any, terms: tuple[Any, Any, Any], gamma: Any, power: int) -> Any:
     if power == 0:
         return entropy
     if power == 1:
-        return entropy * size_of(xp, gap)
+        return entropy * xp.where(gap == 0.0, 0.0, size_of(xp, gap))
     if power == 2:
         return entropy * gap * gap
     return entropy * focal_factor(xp, gap, gamma)
@@ -77,7 +77,8 @@ def focus_slope(xp: Any, terms: tuple[Any, Any, Any], gamma: Any, power: int) ->
         return gap
     bend = entropy * gap_slope
     if power == 1:
-        return xp.where(gap > 0.0, gap * gap + bend, 0.0 - (gap * gap + bend))
+        size = xp.where(gap == 0.0, 0.0, gap * gap + bend)
+        return xp.where(gap > 0.0, size, 0.0 - size)
     if power == 2:
         return gap * (gap * gap + (bend + bend))
     divisor = xp.where(size_of(xp, gap) < _NO_GAP, 1.0, gap)

@@ -68,7 +68,7 @@ def in_torch(prepare):
 
 def compiled(function, _=None, **options):
     torch.compiler.reset()
-    return torch.compile(function, fullgraph=True, **{"backend": "aot_eager", **options})
+    return torch.compile(function, **{"fullgraph": True, "backend": "aot_eager", **options})
 
 
 def exported(function, example):
@@ -219,6 +219,15 @@ def test_a_second_backward_pass(loss):
     value.backward(retain_graph=True)
     (2 * value).backward()
     assert_allclose(logits.grad, 3 * loss.reference(LOGITS, OFFSETS, TARGETS.labels)[1], 2e-5, 1e-6)
+
+
+@both_kinds
+def test_compiled_autograd_after_an_eager_forward_pass(loss):
+    logits = torch.tensor(LOGITS, requires_grad=True)
+    value = loss.ours(logits, OFFSETS, TARGETS.labels)
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        compiled(lambda: value.backward(), fullgraph=False)()
+    assert_allclose(logits.grad, loss.reference(LOGITS, OFFSETS, TARGETS.labels)[1], 2e-5, 1e-6)
 
 
 def test_logits_that_changed_before_the_backward_pass_are_refused():

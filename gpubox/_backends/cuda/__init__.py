@@ -6,13 +6,16 @@ Everything is queued on CuPy's current stream. CuPy itself is looked up when it 
 from ..._arrays import gpu
 from ._assign import assign
 from ._detect import detect
+from ._hungarian import match_queries
 from ._iou import iou
 from ._loss import cross_entropy, focal_gradient, focal_loss, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
 from ._plan import prepare
 from ._points import assign_points
+from ._proposals import match_proposals
 from ._rows import map_rows, pad
+from ._sample import sample
 
 __all__ = [
     "assign",
@@ -23,6 +26,8 @@ __all__ = [
     "focal_loss",
     "iou",
     "map_rows",
+    "match_proposals",
+    "match_queries",
     "mine",
     "multibox_gradient",
     "multibox_loss",
@@ -30,6 +35,7 @@ __all__ = [
     "pad",
     "prepare",
     "require_device",
+    "sample",
 ]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..._arrays import Array
 from ..._core import losses
 from ..._core.ranking import ranking_dtype
-from ..protocol import FocalBatch, FocalRule, MultiboxBatch
+from ..protocol import FocalBatch, FocalRule, Mined, MultiboxBatch
 from ._runtime import QUICK, WARP, ceil_div, empty, fill, kernel
 
 _THREADS, _FINISH_THREADS = 256, 1024
@@ -90,8 +90,9 @@ def _launch_multibox(name: str, blocks: int, batch: MultiboxBatch, *rest: Any) -
 
 
 def multibox_loss(
-    batch: MultiboxBatch, alpha: float, entropy: Array, keep: Array, loss: Array, divisor: Array
+    batch: MultiboxBatch, alpha: float, entropy: Array, mined: Mined, loss: Array
 ) -> None:
+    keep, divisor = mined
     blocks = ceil_div(len(keep), _THREADS * _STEPS)
     sums, counts = empty((blocks,), np.float64), empty((blocks,), np.int32)
     _launch_multibox("sum_multibox", blocks, batch, alpha, entropy, keep, sums, counts)
@@ -99,13 +100,9 @@ def multibox_loss(
 
 
 def multibox_gradient(
-    batch: MultiboxBatch,
-    alpha: float,
-    keep: Array,
-    divisor: Array,
-    upstream: Array,
-    gradients: Sequence[Array],
+    batch: MultiboxBatch, alpha: float, mined: Mined, upstream: Array, gradients: Sequence[Array]
 ) -> None:
+    keep, divisor = mined
     _launch_multibox(
         "differentiate_multibox",
         ceil_div(len(keep), _THREADS),

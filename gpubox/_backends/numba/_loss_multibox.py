@@ -8,7 +8,7 @@ import numpy as np
 from ..._arrays import Array
 from ..._core import losses
 from ..._core.ranking import ranking_dtype
-from ..protocol import MultiboxBatch
+from ..protocol import Mined, MultiboxBatch
 from ._compile import inline, kernel
 from ._loss_rows import FlatRows, flatten, plan_blocks, read, scale_of
 from ._threads import draw, run_threaded
@@ -30,20 +30,17 @@ def cross_entropy(logits: Array, labels: Array) -> Array:
 
 
 def multibox_loss(
-    batch: MultiboxBatch, alpha: float, entropy: Array, keep: Array, loss: Array, divisor: Array
+    batch: MultiboxBatch, alpha: float, entropy: Array, mined: Mined, loss: Array
 ) -> None:
+    keep, divisor = mined
     arguments = flatten(batch.offsets), batch.labels, batch.wanted, alpha
-    _sum(*arguments, entropy, keep, loss.reshape(1), divisor.reshape(1))
+    _sum(*arguments, entropy, keep, loss.reshape(1), divisor)
 
 
 def multibox_gradient(
-    batch: MultiboxBatch,
-    alpha: float,
-    keep: Array,
-    divisor: Array,
-    upstream: Array,
-    gradients: Sequence[Array],
+    batch: MultiboxBatch, alpha: float, mined: Mined, upstream: Array, gradients: Sequence[Array]
 ) -> None:
+    keep, divisor = mined
     blocks, rows = plan_blocks(*batch.logits.shape)
     run_threaded(
         _differentiate,

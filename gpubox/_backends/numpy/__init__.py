@@ -3,12 +3,15 @@
 from ._assign import assign, prepare
 from ._detect import detect
 from ._facts import find_stranded, flag_boxes
+from ._hungarian import match_queries
 from ._iou import iou
 from ._loss import cross_entropy, focal_gradient, focal_loss, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
 from ._points import assign_points
+from ._proposals import match_proposals
 from ._rows import map_rows
+from ._sample import sample
 
 __all__ = [
     "assign",
@@ -21,9 +24,12 @@ __all__ = [
     "focal_loss",
     "iou",
     "map_rows",
+    "match_proposals",
+    "match_queries",
     "mine",
     "multibox_gradient",
     "multibox_loss",
     "nms",
     "prepare",
+    "sample",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 from ..._arrays import Array
 from ..._core import losses
 from ..._core.ranking import rankable, ranking_dtype
-from ..protocol import FocalBatch, FocalRule, MultiboxBatch
+from ..protocol import FocalBatch, FocalRule, Mined, MultiboxBatch
 
 _BLOCK = 1 << 14  # Logits, whose temporaries then stay in the cache.
 
@@ -74,24 +74,21 @@ def _errors(batch: MultiboxBatch) -> tuple[Array, Array]:
 
 @_quietly
 def multibox_loss(
-    batch: MultiboxBatch, alpha: float, entropy: Array, keep: Array, loss: Array, divisor: Array
+    batch: MultiboxBatch, alpha: float, entropy: Array, mined: Mined, loss: Array
 ) -> None:
+    keep, divisor = mined
     keep |= np.isnan(entropy)
     positives, errors = _errors(batch)
     total = entropy[keep].sum(dtype=np.float64) + alpha * losses.smooth_l1(np, errors).sum()
     divisor[...] = max(len(positives), 1)
-    loss[...] = total / divisor
+    loss[...] = total / divisor[0]
 
 
 @_quietly
 def multibox_gradient(
-    batch: MultiboxBatch,
-    alpha: float,
-    keep: Array,
-    divisor: Array,
-    upstream: Array,
-    gradients: Sequence[Array],
+    batch: MultiboxBatch, alpha: float, mined: Mined, upstream: Array, gradients: Sequence[Array]
 ) -> None:
+    keep, divisor = mined
     scale, width = (1 if upstream is None else upstream) / divisor, batch.logits.shape[1]
     of_logits, of_offsets = gradients[0].reshape(-1, width), gradients[1].reshape(-1, 4)
     of_logits[...] = of_offsets[...] = 0

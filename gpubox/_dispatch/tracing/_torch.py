@@ -141,7 +141,8 @@ class _Eager(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, upstream: Array) -> tuple[Array, ...]:
-        return None, *_gradients(execute, context.operation, context.saved_tensors, upstream)
+        run = record if TORCH.is_symbolic(upstream) else execute  # As under compiled autograd.
+        return None, *_gradients(run, context.operation, context.saved_tensors, upstream)
 
 
 def _gradients(
