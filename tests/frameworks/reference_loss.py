@@ -5,8 +5,8 @@ import numpy as np
 from tests import oracle_losses
 
 
-def multibox(targets, y_pred, *settings):
+def multibox(targets, y_pred, *settings, **options):
     loss, of_logits, of_offsets = oracle_losses.multibox(
-        y_pred[..., 4:], y_pred[..., :4], targets, *settings
+        y_pred[..., 4:], y_pred[..., :4], targets, *settings, **options
     )
     return loss, np.concatenate([of_offsets, of_logits], -1)

@@ -19,6 +19,7 @@ from gpubox._arrays import to_numpy
 from gpubox._arrays._torch import LIBRARY as TORCH
 from gpubox._losses import _focal, _multibox
 from tests.oracle_losses import focal, multibox, scene
+from tests.processes import run_python
 
 LOGITS, OFFSETS, TARGETS, QUALITY = scene((3, 40, 5))
 LOGITS[0, :4] = 0  # Where `abs` and `max` have no derivative.
@@ -369,3 +370,24 @@ def test_a_head_in_one_tensor_under_inductor_with_changing_sizes():
         _, of_logits, of_offsets = multibox(logits, offsets, targets)
         expected = np.concatenate([of_offsets, of_logits + focal(logits, targets.labels)[1]], -1)
         assert_allclose(outputs.grad.mT, expected, 2e-5, 1e-6)
+
+
+def test_a_batch_that_is_split_over_jax_devices():
+    run_python(
+        """
+        import jax, numpy as np, gpubox
+        from tests.oracle_losses import focal, multibox, scene
+
+        logits, offsets, targets, _ = arrays = scene((4, 40, 5))
+        mesh = jax.sharding.Mesh(np.array(jax.devices()), "images")
+        split = jax.device_put(arrays[:3], jax.NamedSharding(mesh, jax.P("images")))
+
+        def both(logits, offsets, targets):
+            classes = gpubox.focal_loss(logits, targets.labels)
+            return classes + gpubox.multibox_loss(logits, offsets, targets)
+
+        expected = focal(logits, targets.labels)[1] + multibox(logits, offsets, targets)[1]
+        np.testing.assert_allclose(jax.jit(jax.grad(both))(*split), expected, 2e-5, 1e-6)
+        """,
+        JAX_NUM_CPU_DEVICES="2",
+    )
