@@ -15,6 +15,7 @@ SECTIONS = {
     "bench_points": "Assignment to points",
     "bench_matching": "Hungarian matching and proposals",
     "bench_mining": "Mining",
+    "bench_losses": "Losses",
     "bench_iou": "IoU matrix",
     "bench_detect": "Suppression and detection",
     "bench_boxes": "Box arithmetic and anchors",

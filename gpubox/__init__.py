@@ -31,7 +31,7 @@ from ._boxes import (
 )
 from ._core.results import BoxTargets, Detections, Targets
 from ._detect import detect, nms
-from ._losses import hard_negative_mining, sample_balanced
+from ._losses import focal_loss, hard_negative_mining, multibox_loss, sample_balanced
 from .anchors import Anchors
 
 if TYPE_CHECKING:
@@ -69,11 +69,13 @@ __all__ = [
     "detect",
     "encode_boxes",
     "flip_boxes",
+    "focal_loss",
     "get_array_module",
     "hard_negative_mining",
     "letterbox_window",
     "load",
     "match_proposals",
+    "multibox_loss",
     "nms",
     "normalize_bboxes",
     "parse_voc_annotation",
@@ -85,7 +87,7 @@ __all__ = [
 ]
 
 # Loaded on first use, which keeps parsers and frameworks out of `import gpubox`.
-_LAZY_MODULES = ("coco", "tf", "voc", "yolo")
+_LAZY_MODULES = ("coco", "keras", "tf", "voc", "yolo")
 _LAZY_NAMES = {
     "AnnotationError": "data",
     "AnnotationWarning": "data",

@@ -19,6 +19,7 @@ ORDER = [
     ["voc", "coco", "yolo"],
     ["_load"],
     [""],  # The public names.
+    ["keras"],
     ["tf", "torch", "cli"],
 ]
 LAYERS = {folder: layer for layer, folders in enumerate(ORDER) for folder in folders}

@@ -10,15 +10,16 @@ ROOT = Path(__file__).parents[2]
 # Checks and compilation run side by side. Timings and profiles then have the machine in turn.
 SHARED_SECONDS = 160
 _TIMING_SECONDS = {
-    "assign": 60,
-    "assign_variants": 40,
-    "mining": 50,
-    "iou": 25,
-    "detection": 35,
+    "assign": 55,
+    "assign_variants": 35,
+    "mining": 35,
+    "losses": 35,
+    "iou": 20,
+    "detection": 30,
     "matching": 25,
     "points": 60,
 }
-_WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "iou", "points")
+_WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "losses", "iou", "points")
 
 
 class Part(NamedTuple):
@@ -47,7 +48,10 @@ def all_parts(rehearse):
         Part("machine", job("describe")),
         Part("compiler", pytest("tests/cuda/test_compile.py")),
         Part("suite", pytest("-k", "cuda", *_tests_of_every_backend())),
-        Part("kernels", pytest("tests/cuda/test_kernels.py", "tests/cuda/test_matchers.py")),
+        Part(
+            "kernels",
+            pytest(*(f"tests/cuda/test_{x}.py" for x in ("kernels", "matchers", "losses"))),
+        ),
         Part("interop", pytest("tests/cuda/test_routing.py", "tests/cuda/test_hardware.py")),
         *(
             Part(tool, job("every_kernel", under=[*sanitizer, "--tool", tool, *only]))

@@ -27,6 +27,7 @@ from .contenders import (
     on_torch,
     torch_peer,
 )
+from .loss_rows import loss_rows
 
 
 class Row(NamedTuple):
@@ -36,6 +37,7 @@ class Row(NamedTuple):
     peers: dict[str, Callable]
     speedup: tuple | None = None  # Over the fastest peer: (at least, aim).
     bandwidth: tuple | None = None  # Output bytes a second over copy bandwidth: (at least, aim).
+    read_bytes: int = 0  # Input that counts with the output there.
 
 
 def _ours(function, waits=False):
@@ -116,6 +118,10 @@ def mining(tiny):
             },
             speedup=(2, 5),
         )
+
+
+def losses(tiny):
+    return (Row(*fields, **targets) for *fields, targets in loss_rows(tiny))
 
 
 def iou(tiny):
@@ -221,5 +227,5 @@ def points(tiny):
 
 GROUPS = {
     group.__name__: group
-    for group in (assign, assign_variants, mining, iou, detection, matching, points)
+    for group in (assign, assign_variants, mining, losses, iou, detection, matching, points)
 }

@@ -27,6 +27,8 @@ def variants():
         cases.collisions("cuda")
         cases.dense_nms("cuda")
         cases.arithmetic("cuda")
+        for arguments in cases.LOSS_VARIANTS:
+            cases.losses("cuda", *arguments)
         for case in matching_cases.ALL:
             case("cuda")
         for name in cases.RULES:

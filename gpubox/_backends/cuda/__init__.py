@@ -8,6 +8,7 @@ from ._assign import assign
 from ._detect import detect
 from ._hungarian import match_queries
 from ._iou import iou
+from ._loss import cross_entropy, focal_gradient, focal_loss, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
 from ._plan import prepare
@@ -19,12 +20,17 @@ from ._sample import sample
 __all__ = [
     "assign",
     "assign_points",
+    "cross_entropy",
     "detect",
+    "focal_gradient",
+    "focal_loss",
     "iou",
     "map_rows",
     "match_proposals",
     "match_queries",
     "mine",
+    "multibox_gradient",
+    "multibox_loss",
     "nms",
     "pad",
     "prepare",

@@ -5,6 +5,8 @@ from ._detect import detect
 from ._facts import find_stranded, flag_boxes
 from ._hungarian import match_queries
 from ._iou import iou
+from ._loss_focal import focal_gradient, focal_loss
+from ._loss_multibox import cross_entropy, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
 from ._points import assign_points
@@ -16,14 +18,19 @@ from .tree.nodes import Plan as prepare
 __all__ = [
     "assign",
     "assign_points",
+    "cross_entropy",
     "detect",
     "find_stranded",
     "flag_boxes",
+    "focal_gradient",
+    "focal_loss",
     "iou",
     "map_rows",
     "match_proposals",
     "match_queries",
     "mine",
+    "multibox_gradient",
+    "multibox_loss",
     "nms",
     "prepare",
     "sample",

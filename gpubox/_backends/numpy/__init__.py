@@ -5,6 +5,7 @@ from ._detect import detect
 from ._facts import find_stranded, flag_boxes
 from ._hungarian import match_queries
 from ._iou import iou
+from ._loss import cross_entropy, focal_gradient, focal_loss, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
 from ._points import assign_points
@@ -15,14 +16,19 @@ from ._sample import sample
 __all__ = [
     "assign",
     "assign_points",
+    "cross_entropy",
     "detect",
     "find_stranded",
     "flag_boxes",
+    "focal_gradient",
+    "focal_loss",
     "iou",
     "map_rows",
     "match_proposals",
     "match_queries",
     "mine",
+    "multibox_gradient",
+    "multibox_loss",
     "nms",
     "prepare",
     "sample",
