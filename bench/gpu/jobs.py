@@ -137,9 +137,8 @@ def profile_host(rehearse):
 
 def each_row_once(rehearse):
     """For Nsight Compute."""
-    machine, rows = _machine_and_rows(
-        rehearse, "assign", "mining", "losses", "iou", "detection", "matching"
-    )
+    groups = "assign", "points", "matching", "mining", "losses", "iou", "detection"
+    machine, rows = _machine_and_rows(rehearse, *groups)
     for row in rows:
         print(row.name, flush=True)
         row.ours["gpubox, CuPy"](machine, row.inputs).call()

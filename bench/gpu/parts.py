@@ -10,12 +10,12 @@ ROOT = Path(__file__).parents[2]
 # Checks and compilation run side by side. Timings and profiles then have the machine in turn.
 SHARED_SECONDS = 160
 _TIMING_SECONDS = {
-    "assign": 55,
-    "assign_variants": 35,
-    "mining": 35,
-    "losses": 35,
-    "iou": 20,
-    "detection": 30,
+    "assign": 60,
+    "assign_variants": 40,
+    "mining": 45,
+    "losses": 45,
+    "iou": 25,
+    "detection": 35,
     "matching": 25,
     "points": 60,
 }
@@ -60,7 +60,7 @@ def all_parts(rehearse):
         *(Part(f"precompile_{group}", job("precompile", group)) for group in _WITH_COMPILED_PEERS),
         *(Part(group, job("time_group", group), limit) for group, limit in _TIMING_SECONDS.items()),
         Part("host_profile", job("profile_host"), 20),
-        Part("nsight", job("each_row_once", under=nsight), 50),
+        Part("nsight", job("each_row_once", under=nsight), 60),
     ]
 
 

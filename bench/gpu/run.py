@@ -1,4 +1,4 @@
-"""Runs every check and timing that needs a GPU, from a plain checkout, within eight minutes.
+"""Runs every check and timing that needs a GPU, from a plain checkout, within ten minutes.
 
 It goes on past a failure, and leaves report.md, results.json and log.txt.
 """

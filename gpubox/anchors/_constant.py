@@ -21,18 +21,14 @@ def constant_when_compiled(build: Callable[P, Anchors]) -> Callable[P, Anchors]:
         if not in_torch_compile():
             return build(*args, **kwargs)
         # A constant can be a tensor or plain Python values, but no other object.
-        corners, layout = _corners(build, *args, **kwargs), _layout(build, *args, **kwargs)
+        corners, *layout = _built(build, *args, **kwargs)
         return Anchors(corners.numpy(), *layout)
 
     return call
 
 
 @constant_under_torch_compile
-def _corners(build: Any, *args: Any, **kwargs: Any) -> Any:
-    return sys.modules["torch"].from_numpy(build(*args, **kwargs).boxes)
-
-
-@constant_under_torch_compile
-def _layout(build: Any, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+def _built(build: Any, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
     anchors = build(*args, **kwargs)
-    return tuple(getattr(anchors, field.name) for field in fields(anchors)[1:])
+    layout = (getattr(anchors, field.name) for field in fields(anchors)[1:])
+    return sys.modules["torch"].from_numpy(anchors.boxes), *layout

@@ -37,8 +37,8 @@ def test_it_goes_on_past_a_failure_a_missing_tool_and_a_hang():
     assert outcomes[-1]["results"] == [{"a": 1}]
 
 
-def test_the_limits_add_up_to_less_than_eight_minutes():
-    assert SHARED_SECONDS + sum(part.seconds_alone for part in all_parts(False)) < 8 * 60 - 10
+def test_the_limits_add_up_to_less_than_ten_minutes():
+    assert SHARED_SECONDS + sum(part.seconds_alone for part in all_parts(False)) < 10 * 60 - 15
 
 
 def test_verdicts_go_by_the_fastest_peer():

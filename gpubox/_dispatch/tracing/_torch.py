@@ -62,7 +62,8 @@ def _as_tensor(x: Array) -> Array:
 
 def _literal(setting: Any) -> Any:
     if isinstance(setting, PreparedAnchors):
-        return {"anchors": setting.name, "count": setting.count, "layout": setting.layout}
+        count, layout = _literal(setting.count), _literal(setting.layout)
+        return {"anchors": setting.name, "count": count, "layout": layout}
     if isinstance(setting, tuple):
         return tuple([_literal(item) for item in setting])
     return guard_scalar(setting) if isinstance(setting, (int, float)) else setting
