@@ -78,10 +78,6 @@ def duration(seconds):
     return f"{seconds * scale:.3g} {unit}"
 
 
-def megabytes(size):
-    return "" if size is None else f"{size:.0f} MB"
-
-
 def times(ratio):
     return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 2 else f"{ratio:.2f}x"
 

@@ -75,7 +75,7 @@ def test_ties_and_sides_through_points_in_pixels_and_in_0_to_1(backend, name, rn
     # All points predict alike, so that only the rules for ties decide.
     predicted = np.broadcast_to(np.float32([0, 0, 88, 72]), (1, len(points), 4))
     scores = np.full((1, len(points), 2), 0.25, "f4")
-    scene = Scene(boxes, rng.integers(1, 3, (1, 12)), predicted, scores, scores[..., 0])
+    scene = Scene(boxes, np.ones((1, 12), "i4"), predicted, scores, scores[..., 0])
     found = RULES[name].run(points, scene, backend=backend)
     if name != "task-aligned":  # Whose equal overlaps differ by the rounding of an angle.
         assert_equals_the_oracle(name, points, scene, found, "nearest")
@@ -192,7 +192,7 @@ def test_a_box_outside_the_image_warns_and_is_not_forced(backend):
 def test_a_label_without_a_column(backend):
     scene, rule = scene_for(np.random.default_rng(6), POINTS, 1), RULES["task-aligned"]
     scene.boxes[:], scene.labels[1] = (8, 8, 40, 40), 9
-    with pytest.raises(ValueError, match=r"image 1, row 0 is 9.*only 3 columns"):
+    with pytest.raises(ValueError, match=r"image 1, row 0: label 9 has no column"):
         rule.run(POINTS, scene, backend=backend)
     assert (rule.run(POINTS, scene, check=False, backend=backend).matches[1] == -1).all()
 

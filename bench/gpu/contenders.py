@@ -49,6 +49,27 @@ def in_graph(function):
     return enter
 
 
+def in_eager_torch(formula, *constants):
+    def enter(machine, inputs):
+        tensors = map(machine.to_torch, (*constants, *inputs))
+        return Entry(partial(formula, torch_namespace(), *tensors))
+
+    return enter
+
+
+def jax_entry(function, inputs):
+    import jax
+    import jax.numpy as jnp
+
+    arrays = [jnp.asarray(array) for array in inputs]
+    program = jax.jit(function).lower(*arrays).compile()
+    memory = program.memory_analysis()
+    return Entry(
+        lambda: jax.block_until_ready(program(*arrays)),
+        jax_bytes=memory.temp_size_in_bytes + memory.output_size_in_bytes,
+    )
+
+
 def array_peers(formula, *constants):
     """`formula(xp, *constants, *inputs)` under torch.compile, under jax.jit and in plain CuPy."""
 
@@ -59,16 +80,7 @@ def array_peers(formula, *constants):
         return in_graph(bound)(machine, inputs)
 
     def jitted(_, inputs):
-        import jax
-        import jax.numpy as jnp
-
-        arrays = [jnp.asarray(array) for array in (*constants, *inputs)]
-        program = jax.jit(partial(formula, jax_namespace())).lower(*arrays).compile()
-        memory = program.memory_analysis()
-        return Entry(
-            lambda: jax.block_until_ready(program(*arrays)),
-            jax_bytes=memory.temp_size_in_bytes + memory.output_size_in_bytes,
-        )
+        return jax_entry(partial(formula, jax_namespace()), (*constants, *inputs))
 
     def plain(machine, inputs):
         cupy = machine.peer_cupy

@@ -13,7 +13,7 @@ import numpy as np
 
 import gpubox
 from gpubox._arrays import gpu, to_numpy
-from tests.cuda import cases
+from tests.cuda import cases, matching_cases
 from tests.cuda.emulator import emulated_gpu
 from tests.strategies import FORCES
 
@@ -51,6 +51,10 @@ def every_kernel(rehearse):
     cases.assert_equals_definition(cases.tied_detection)
     cases.assert_equals_definition(cases.overlaps)
     cases.assert_equals_definition(cases.arithmetic)
+    for arguments in cases.LOSS_VARIANTS:
+        cases.assert_equals_definition(cases.losses, *arguments)
+    for case in matching_cases.ALL:
+        cases.assert_equals_definition(case)
     for name in cases.RULES:
         cases.assert_equals_definition(cases.point_rule, name)
 
@@ -95,6 +99,7 @@ def time_group(rehearse, group):
             copy_bandwidth=bandwidth,
             speedup=row.speedup,
             bandwidth=row.bandwidth,
+            read_bytes=row.read_bytes,
         )
     if failed:
         sys.exit("some contenders could not be timed")
@@ -132,7 +137,8 @@ def profile_host(rehearse):
 
 def each_row_once(rehearse):
     """For Nsight Compute."""
-    machine, rows = _machine_and_rows(rehearse, "assign", "mining", "iou", "detection")
+    groups = "assign", "points", "matching", "mining", "losses", "iou", "detection"
+    machine, rows = _machine_and_rows(rehearse, *groups)
     for row in rows:
         print(row.name, flush=True)
         row.ours["gpubox, CuPy"](machine, row.inputs).call()

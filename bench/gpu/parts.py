@@ -9,8 +9,17 @@ ROOT = Path(__file__).parents[2]
 
 # Checks and compilation run side by side. Timings and profiles then have the machine in turn.
 SHARED_SECONDS = 160
-_TIMING_SECONDS = {"assign": 70, "assign_variants": 50, "mining": 50, "iou": 25, "detection": 35}
-_WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "iou")
+_TIMING_SECONDS = {
+    "assign": 60,
+    "assign_variants": 40,
+    "mining": 45,
+    "losses": 45,
+    "iou": 25,
+    "detection": 35,
+    "matching": 25,
+    "points": 60,
+}
+_WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "losses", "iou", "points")
 
 
 class Part(NamedTuple):
@@ -39,7 +48,10 @@ def all_parts(rehearse):
         Part("machine", job("describe")),
         Part("compiler", pytest("tests/cuda/test_compile.py")),
         Part("suite", pytest("-k", "cuda", *_tests_of_every_backend())),
-        Part("kernels", pytest("tests/cuda/test_kernels.py")),
+        Part(
+            "kernels",
+            pytest(*(f"tests/cuda/test_{x}.py" for x in ("kernels", "matchers", "losses"))),
+        ),
         Part("interop", pytest("tests/cuda/test_routing.py", "tests/cuda/test_hardware.py")),
         *(
             Part(tool, job("every_kernel", under=[*sanitizer, "--tool", tool, *only]))
@@ -48,7 +60,7 @@ def all_parts(rehearse):
         *(Part(f"precompile_{group}", job("precompile", group)) for group in _WITH_COMPILED_PEERS),
         *(Part(group, job("time_group", group), limit) for group, limit in _TIMING_SECONDS.items()),
         Part("host_profile", job("profile_host"), 20),
-        Part("nsight", job("each_row_once", under=nsight), 50),
+        Part("nsight", job("each_row_once", under=nsight), 60),
     ]
 
 

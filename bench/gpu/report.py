@@ -10,7 +10,8 @@ _METHOD = (
     "Wall time is the median from the public call until the GPU is idle. Device time lies between "
     "two events around a call that was queued ahead; for a call that waits it includes the host's "
     "share. Peak memory includes the results. Copy bandwidth counts bytes read and written, and a "
-    "call's share of it only its output bytes. Agreement is how much of the first result equals "
+    "call's share of it only its output bytes; for a loss, also the logits each time that a "
+    "pass reads them all. Agreement is how much of the first result equals "
     "gpubox's; the peers of assignment force matches by another rule."
 )
 
@@ -52,7 +53,8 @@ def _timings(row, rehearse):
             ratio = fastest_peer / figures["wall"]
             speedup = f"{ratio:.1f}x" if fastest_peer else ""
             speedup += _verdict(ratio, all_peers_ran and row["speedup"], "{}x")
-            ratio = figures["output_bytes"] / figures["wall"] / row["copy_bandwidth"]
+            moved = figures["output_bytes"] + row.get("read_bytes", 0)
+            ratio = moved / figures["wall"] / row["copy_bandwidth"]
             share = f"{ratio:.0%}" + _verdict(ratio, row["bandwidth"], "{:.0%}")
         lines.append(
             [

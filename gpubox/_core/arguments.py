@@ -61,14 +61,14 @@ def readable_floats(plain: Array, otherwise: Any) -> Array:
 def number(value: Any, name: str, low: float = 0.0, high: float = 1.0) -> float:
     """A finite number within `low..high`."""
     converted = _to_float(value, name)
-    if not (low <= converted <= high and abs(converted) < math.inf):
+    if not (low <= converted <= high and converted < math.inf):
         wanted = f"within {low:g}..{high:g}" if high < math.inf else f"finite and at least {low:g}"
         raise ValueError(f"{name} must be {wanted}, got {value}")
     return converted
 
 
 def _to_float(value: Any, name: str) -> float:
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return float(value) if abs(value) < 1e308 else math.inf
     is_scalar = hasattr(value, "__float__") and getattr(value, "shape", ()) == ()
     if not is_scalar or isinstance(value, str | np.complexfloating):

@@ -1,7 +1,8 @@
 """Where one call runs: from the caller's arrays to a backend, and back."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from itertools import starmap
+from typing import Any
 
 import numpy as np
 
@@ -15,27 +16,30 @@ class Route:
     """The leading array's library and device decide, unless the caller names a backend or device.
 
     Arguments are gathered on `input_device`, worked on on `backend_device`, and results are left on
-    `result_device`. Each is a GPU's index, or None for the host. While the route is open, GPU work
+    `result_device`. Each is a GPU's index, or None for the host. While `scope` is open, GPU work
     runs on the caller's stream.
     """
 
-    __slots__ = ("_scope", "backend", "backend_device", "input_device", "library", "result_device")
+    __slots__ = ("backend", "backend_device", "input_device", "library", "result_device", "scope")
 
     backend: Backend
     input_device: int | None
     backend_device: int | None
     result_device: int | None
+    scope: Any
 
     def __init__(self, data: Array, backend: str | None, device: str | None = None) -> None:
         if type(data) is np.ndarray:
             self.library, here = PLAIN, None
+        elif gpu.is_cupy(data):
+            self.library, here = PLAIN, data.data.device_id
         else:
             data = leading_array(data)
             self.library = library_of(data)
             here = self.library.device(data)
         self.input_device = here
         self.result_device = there = here if device is None else _device_index(device, here)
-        self.backend_device = self._scope = None
+        self.backend_device = self.scope = None
 
         if backend == "cuda" or (backend is None and there is not None):
             self.backend = named_backend("cuda")
@@ -43,20 +47,11 @@ class Route:
             if here is not None:
                 self.input_device = index  # CuPy works on one GPU at a time.
             # If neither end is on it, the caller's library need not even know this GPU.
-            self._scope = (PLAIN if here is None and there is None else self.library).scope(index)
+            self.scope = (PLAIN if here is None and there is None else self.library).scope(index)
         else:
             self.backend = fastest_host_backend() if backend is None else named_backend(backend)
             if here is not None:
-                self._scope = self.library.scope(here)
-
-    def __enter__(self) -> Self:
-        if self._scope:
-            self._scope.__enter__()
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        if self._scope:
-            self._scope.__exit__(*error)
+                self.scope = self.library.scope(here)
 
     @property
     def host_backend(self) -> HostBackend:
@@ -69,21 +64,21 @@ class Route:
         device = self.input_device
         if type(x) is np.ndarray:
             is_there = device is None
+        elif device is not None and (view := self.scope.view(x)) is not None:
+            x, is_there = view, True
         else:
-            if self._scope:
+            if self.scope:
                 self._order_with(x)
-            if not gpu.is_cupy(x):
-                x = to_plain(x, name)
-            is_there = device == (None if type(x) is np.ndarray else x.data.device_id)
+            x = to_plain(x, name)
+            is_there = device is None and type(x) is np.ndarray
         if x.dtype.kind not in "fi":
             require_real(x, name)
         return x if is_there else gpu.move(x, device)
 
     def _order_with(self, x: Array) -> None:
         """Another library may still be writing `x`, on a stream of its own."""
-        scope: Any = self._scope
-        library = library_of(x)
-        if library is not self.library or isinstance(x, list | tuple):
+        scope, library = self.scope, library_of(x)
+        if library is not self.library or isinstance(x, (list, tuple)):
             library = library_of(x := leading_array(x))
             if library.device(x) == scope.device and (stream := library.stream(scope)):
                 scope.order_with(stream)
@@ -100,14 +95,16 @@ class Route:
 
     def allocate(self, specs: Sequence[tuple[tuple[int, ...], Any]]) -> list[Array]:
         """Room for results, on the backend's device."""
-        if self._scope and self.backend_device is not None:
-            return self._scope.allocate(specs)
-        return [aligned_empty(shape, dtype) for shape, dtype in specs]
+        if self.scope and self.backend_device is not None:
+            return self.scope.allocate(specs)
+        return list(starmap(aligned_empty, specs))
 
     def hand_back(self, results: Sequence[Array], rows: int | None = None) -> Sequence[Array]:
         """The last results allocated, or their first `rows`, as the caller gets them."""
         stay = self.backend_device == self.result_device
-        owned = self._scope.owned_results if stay and self._scope else None
+        if stay and rows is None and self.library is PLAIN:
+            return results
+        owned = self.scope.owned_results if stay and self.scope else None
         results = owned or results
         if rows is not None:
             results = [part[:rows] for part in results]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Framework, no_autograph
-from .._backends.protocol import MultiboxBatch
+from .._backends.protocol import Mined, MultiboxBatch
 from .._core.arguments import number, require_indexable, same_shape
 from .._core.ranking import ranking_dtype
 from .._core.results import Targets
@@ -102,7 +102,8 @@ class MultiboxLoss(Operation):
         entropy = backend.cross_entropy(batch.logits, batch.labels)
         losses, labels, mask = (x.reshape(-1, count) for x in (entropy, batch.labels, keep))
         backend.mine(losses, labels, self.ratio, min(self.at_least, count), mask)
-        backend.multibox_loss(batch, self.alpha, entropy, keep.reshape(-1), loss, divisor)
+        mined = Mined(keep.reshape(-1), divisor.reshape(1))
+        backend.multibox_loss(batch, self.alpha, entropy, mined, loss)
 
     def traced(self, framework: Framework, *tensors: Array) -> Sequence[Array]:
         per_image = traced_multibox(framework, self.ratio, self.at_least, self.alpha, *tensors)
@@ -132,7 +133,7 @@ class MultiboxGradient(Operation):
         *batch, keep, divisor, upstream = route.to_backend(*_prepared(*arrays[:4]), *later)
         gradients = [part.reshape(-1) for part in results]
         route.backend.multibox_gradient(
-            MultiboxBatch(*batch), self.alpha, keep, divisor, upstream, gradients
+            MultiboxBatch(*batch), self.alpha, Mined(keep, divisor), upstream, gradients
         )
 
 

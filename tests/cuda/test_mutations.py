@@ -4,13 +4,26 @@ from functools import partial
 
 import pytest
 
-from . import cases
+from . import cases, matching_cases
 from .emulator import KernelError
 
 BARRIER = "__syncthreads();"
 
 # The case that must notice, some text of the sources, and what takes its place.
 MUTATIONS = {
+    "no barrier before a block's total is read": (
+        cases.losses,
+        f"of_warps[warp()] = value;\n    {BARRIER}",
+        "of_warps[warp()] = value;",
+    ),
+    "a pack takes the label of its first logit": (cases.losses, "if (end <= C) return", "return"),
+    "a leap forgets to carry": (cases.losses, "column -= C, ++anchor;", "column -= C;"),
+    "ignored anchors get a gradient": (cases.losses, "is_ignored ? 0 : slope", "slope"),
+    "lanes keep their own peaks": (
+        cases.losses,
+        "__shfl_xor_sync(ALL_LANES, softmax.peak, step)",
+        "softmax.peak",
+    ),
     "no barrier before a block's maximum is read": (
         cases.collisions,
         f"maxima[warp()] = value;\n    {BARRIER}",
@@ -36,10 +49,10 @@ MUTATIONS = {
         f"round[threadIdx.x] = own;\n        {BARRIER}",
         "round[threadIdx.x] = own;",
     ),
-    "an anchor overlooks the last box": (
+    "an anchor takes the last box": (
         cases.collisions,
-        "row < count; row += WARP",
-        "row < count - 1; row += WARP",
+        "own = {__uint_as_float(best >> 32), int(~unsigned(best))};",
+        "own = {__uint_as_float(best >> 32), count - 1};",
     ),
     "the higher row wins a contested anchor": (cases.collisions, "row < holder", "row > holder"),
     "the last of equal losses is mined": (
@@ -65,7 +78,7 @@ MUTATIONS = {
     "a lost race is taken for a win": (
         cases.collisions,
         "if (seen == holder) return holder;",
-        "if (seen == holder || holder >= 0) return holder;",
+        "if (seen == holder || seen >= 0) return holder;",
     ),
     "a contested point stays with its first box": (
         cases.point_rule,
@@ -88,7 +101,28 @@ MUTATIONS = {
         "out_scores[place] = 0;",
         ";",
     ),
-    "a tile's table is read too soon": (cases.tied_detection, "__syncwarp();", ""),
+    "no barrier between the solver's searches": (
+        matching_cases.contested_queries,
+        f"{BARRIER}  // The next search reads the new prices and holders.",
+        "",
+    ),
+    "the solver's steps share one buffer": (matching_cases.contested_queries, "turn ^= 1", "0"),
+    "the solver's prices stand still": (
+        matching_cases.contested_queries,
+        "prices[column] -= path_length - distances[column];",
+        "",
+    ),
+    "a query with a bad score competes": (
+        matching_cases.contested_queries,
+        "passes &= formula::is_score(score);",
+        "if (!formula::is_score(score)) costs[(problem * G + row) * A + query] = 0;",
+    ),
+    "a proposal on the threshold is background": (
+        matching_cases.tied_proposals,
+        "best.iou >= float(positive_from)",
+        "best.iou > float(positive_from)",
+    ),
+    "the seed loses its high half": (matching_cases.sampling, "unsigned(seed >> 32)", "0u"),
 }
 
 

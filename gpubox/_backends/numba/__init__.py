@@ -3,13 +3,16 @@
 from ._assign import assign
 from ._detect import detect
 from ._facts import find_stranded, flag_boxes
+from ._hungarian import match_queries
 from ._iou import iou
 from ._loss_focal import focal_gradient, focal_loss
 from ._loss_multibox import cross_entropy, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
 from ._points import assign_points
+from ._proposals import match_proposals
 from ._rows import map_rows
+from ._sample import sample
 from .tree.nodes import Plan as prepare
 
 __all__ = [
@@ -23,9 +26,12 @@ __all__ = [
     "focal_loss",
     "iou",
     "map_rows",
+    "match_proposals",
+    "match_queries",
     "mine",
     "multibox_gradient",
     "multibox_loss",
     "nms",
     "prepare",
+    "sample",
 ]

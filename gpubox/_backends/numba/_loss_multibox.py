@@ -8,15 +8,16 @@ import numpy as np
 from ..._arrays import Array
 from ..._core import losses
 from ..._core.ranking import ranking_dtype
-from ..protocol import MultiboxBatch
+from ..protocol import Mined, MultiboxBatch
 from ._compile import inline, kernel
 from ._loss_rows import FlatRows, flatten, plan_blocks, read, scale_of
 from ._threads import draw, run_threaded
 from .simd import lanes, quick
-from .simd.halves import for_kernels, narrow
+from .simd.halves import for_kernels, narrow, widen
 from .simd.lanes import WIDTH
-from .simd.memory import indices_from, load_or, set_bytes, store
+from .simd.memory import gather, indices_from, load, load_or, set_bytes, store
 
+_SHORT_ROW = 12
 _SURE_BELOW = 1e37  # A sum of exponentials under this holds none that `quick.exp` has capped.
 
 
@@ -29,20 +30,17 @@ def cross_entropy(logits: Array, labels: Array) -> Array:
 
 
 def multibox_loss(
-    batch: MultiboxBatch, alpha: float, entropy: Array, keep: Array, loss: Array, divisor: Array
+    batch: MultiboxBatch, alpha: float, entropy: Array, mined: Mined, loss: Array
 ) -> None:
+    keep, divisor = mined
     arguments = flatten(batch.offsets), batch.labels, batch.wanted, alpha
-    _sum(*arguments, entropy, keep, loss.reshape(1), divisor.reshape(1))
+    _sum(*arguments, entropy, keep, loss.reshape(1), divisor)
 
 
 def multibox_gradient(
-    batch: MultiboxBatch,
-    alpha: float,
-    keep: Array,
-    divisor: Array,
-    upstream: Array,
-    gradients: Sequence[Array],
+    batch: MultiboxBatch, alpha: float, mined: Mined, upstream: Array, gradients: Sequence[Array]
 ) -> None:
+    keep, divisor = mined
     blocks, rows = plan_blocks(*batch.logits.shape)
     run_threaded(
         _differentiate,
@@ -61,7 +59,7 @@ def _cross_entropy(
     """Shifting a row by its label's logit spares a pass for its peak, unless that overflows."""
     for block in draw(tickets, -(-len(labels) // rows)):
         first, end = block * rows, min((block + 1) * rows, len(labels))
-        for row in range(first, end):
+        for row in range(_sum_short_rows(logits, labels, first, end, entropy), end):
             own = _own_logit(logits, row, max(labels[row], 0))
             entropy[row] = _exponential_sum(logits, row, own)
         for start in range(first, end, WIDTH):
@@ -72,6 +70,22 @@ def _cross_entropy(
                 peak = _peak(logits, row)
                 rest = lanes.first(quick.log(lanes.full(_exponential_sum(logits, row, peak))))
                 entropy[row] = (peak - _own_logit(logits, row, labels[row])) + rest
+
+
+@inline
+def _sum_short_rows(logits: FlatRows, labels: Array, row: int, end: int, sums: Array) -> int:
+    """Rows that would leave most lanes idle take a lane each. Gives the first that is left."""
+    values, stride, width = logits
+    places = lanes.astype(indices_from(0), np.int64) * stride
+    while width <= _SHORT_ROW and row + WIDTH <= end:
+        columns = lanes.astype(lanes.maximum(load(labels, row), 0), np.int64)
+        own = widen(gather(values[row * stride :], places + columns))
+        total = lanes.zeros_like(own)
+        for column in range(width):
+            total = total + quick.exp(widen(gather(values[row * stride + column :], places)) - own)
+        store(sums, row, total)
+        row += WIDTH
+    return row
 
 
 @inline

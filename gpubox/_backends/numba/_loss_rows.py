@@ -9,14 +9,15 @@ from ..._arrays import Array
 from ..._core import losses
 from ._compile import compile_formulas, inline
 from .simd.halves import for_kernels, widen
-from .simd.memory import load_or
+from .simd.memory import load_or, prefetch
 
 compile_formulas(losses)
 
 FlatRows = tuple[Array, int, int]
 """All memory from the first row to the last, the step from row to row, and a row's length."""
 
-_BLOCK = 1 << 15
+_BLOCK = 1 << 16
+AHEAD = 1024  # These loops compute so much that the processor would not look far enough itself.
 
 
 def flatten(rows: Array) -> FlatRows:
@@ -40,4 +41,5 @@ def scale_of(upstream: Array) -> float:
 @inline
 def read(values: Array, start: int) -> Any:
     """Sixteen numbers to compute with. They may reach into later rows."""
+    prefetch(values, start + AHEAD)
     return widen(load_or(values, np.uint64(start), 0))

@@ -62,10 +62,11 @@ def _as_tensor(x: Array) -> Array:
 
 def _literal(setting: Any) -> Any:
     if isinstance(setting, PreparedAnchors):
-        return {"anchors": setting.name, "count": setting.count, "layout": setting.layout}
+        count, layout = _literal(setting.count), _literal(setting.layout)
+        return {"anchors": setting.name, "count": count, "layout": layout}
     if isinstance(setting, tuple):
         return tuple([_literal(item) for item in setting])
-    return guard_scalar(setting) if isinstance(setting, int | float) else setting
+    return guard_scalar(setting) if isinstance(setting, (int, float)) else setting
 
 
 @lru_cache(maxsize=256)
@@ -141,7 +142,8 @@ class _Eager(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, upstream: Array) -> tuple[Array, ...]:
-        return None, *_gradients(execute, context.operation, context.saved_tensors, upstream)
+        run = record if TORCH.is_symbolic(upstream) else execute  # As under compiled autograd.
+        return None, *_gradients(run, context.operation, context.saved_tensors, upstream)
 
 
 def _gradients(

@@ -107,6 +107,20 @@ def store(_: Any, array: Any, index: Any, values: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start a flat array's element on its way to the cache. It need not exist."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.none(array, types.int64), emit
+
+
+@intrinsic
 def gather(_: Any, array: Any, indices: Any) -> Any:
     """The elements of a flat array of any stride at integer lanes, which must all exist."""
     result = Lanes(array.dtype)
@@ -175,7 +189,9 @@ def gather_rows(_: Any, boxes: Any, rows: Any) -> Any:
             parts.append(builder.load(builder.bitcast(address, four), align=1))
         while len(parts) > 1:
             order = range(2 * parts[0].type.count)
-            parts = [shuffle(builder, *parts[i : i + 2], order) for i in range(0, len(parts), 2)]
+            parts = [
+                shuffle(builder, parts[i], parts[i + 1], order) for i in range(0, len(parts), 2)
+            ]
         return _columns_of(context, builder, box, parts[0])
 
     return box(boxes, rows), emit
