@@ -116,3 +116,17 @@ def test_traced_mining(measure, compiler, contender):
     tensors = [convert(*arguments) for arguments in inputs]
     assert_array_equal(call(*tensors[0]), gpubox.hard_negative_mining(*inputs[0]))
     measure(f"mining in {compiler}, 32 x 8732", contender, call, tensors)
+
+
+@pytest.mark.parametrize("contender", ["gpubox", "dense jax.jit"])
+@pytest.mark.parametrize("boxes_an_image", [3, 12])
+def test_assign_in_jit(measure, boxes_an_image, contender):
+    assign = gpubox.Assigner(ANCHORS, inclusive=True, force="last", variances=VARIANCES)
+    compiled = jax.jit(lambda boxes, labels: assign(boxes, labels))
+    call = lambda *batch: jax.block_until_ready(compiled(*batch))  # noqa: E731
+    if contender != "gpubox":
+        _, call = peers.ASSIGN["jax.jit"](ANCHORS)
+    batches = workloads.batches(32, boxes_an_image)
+    tensors = [peers.to_jax(*batch) for batch in batches]
+    assert np.mean(call(*tensors[0])[0] != assign(*batches[0]).labels) < 1e-3
+    measure(f"assign in jax.jit, 32 x 8732, {boxes_an_image} boxes each", contender, call, tensors)

@@ -9,13 +9,11 @@ from ..._arrays import Array
 from ..._core import formulas
 from ..protocol import Batch, MatchRule
 from ._compile import inline, kernel
-from ._match import match_image
+from ._match import match_image, new_claimants
 from ._threads import draw, run_threaded
 from .simd.memory import box_at, set_bytes
 from .tree.nodes import Plan, Tree
 from .tree.search import new_ledger
-
-_NO_REGIONS, _NO_SIZES = np.empty((0, 0, 4), np.float32), np.empty((0, 2), np.float32)
 
 
 def assign(
@@ -28,19 +26,8 @@ def assign(
     box_count = int(np.count_nonzero(batch.labels))
     plan.note_call(box_count)
     nanoseconds = 0.25 * targets[0].size + 300 * box_count
-    arguments = plan.tree, tuple(rule), variances, plain_batch(batch), tuple(targets)
+    arguments = plan.tree, tuple(rule), variances, tuple(batch), tuple(targets)
     run_threaded(_assign, len(batch.boxes), nanoseconds, *arguments)
-
-
-def plain_batch(batch: Batch) -> tuple[Array, ...]:
-    """The fields of a batch for a kernel. Empty arrays stand for None, to compile only once."""
-    boxes, labels, regions, sizes = batch
-    return (
-        boxes,
-        labels,
-        _NO_REGIONS if regions is None else regions,
-        _NO_SIZES if sizes is None else sizes,
-    )
 
 
 @kernel
@@ -49,10 +36,10 @@ def _assign(
 ) -> None:
     tree, rule, batch = Tree(*nodes), MatchRule(*settings), Batch(*arrays)
     ledger = new_ledger(tree)
-    per_box = np.empty((2, batch.boxes.shape[1]), np.float32)
+    claimants = new_claimants(batch.boxes.shape[1])
     for image in draw(tickets, len(batch.boxes)):
         labels, offsets, matches = targets[0][image], targets[1][image], targets[2][image]
-        positives = match_image(tree, ledger, rule, batch, image, per_box, labels, matches)
+        positives = match_image(tree, ledger, rule, batch, image, claimants, labels, matches)
         _encode(tree, ledger.tied[:positives], batch.boxes[image], matches, variances, offsets)
 
 

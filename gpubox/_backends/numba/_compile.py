@@ -1,9 +1,11 @@
 """How kernels are compiled and cached."""
 
+import gc
 import inspect
 import os
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -64,4 +66,17 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     function.__qualname__ += f"_{_STAMP:08x}"
     compiled = numba.njit(function, nogil=True, **_OPTIONS)
     private.cache_where_possible(compiled)
+    compiled.compile = _without_garbage_collection()(compiled.compile)
     return compiled
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Collections that find little to free would take an eighth of a compilation."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,7 +1,6 @@
 """Matching without the IoU matrix: each box finds its few anchors, and only those are written."""
 
-from heapq import heapify, heappop, heappush
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from ._compile import helper, inline
 from .simd import lanes
 from .simd.lanes import WIDTH
 from .simd.memory import box_at, in_every_lane, load_boxes, set_bytes, store
+from .tree import tournament
 from .tree.nodes import Tree, descend, most_covered
 from .tree.search import (
     STEP_DOWN,
@@ -32,52 +32,71 @@ from .tree.search import (
     search,
 )
 
-_FIRST_CUT, _NO_DISTANCE = np.float32(0.5), np.float32(0)
-_BEST_IOU, _LOST_GRADE = range(2)  # The rows of `per_box`. A box that lost no claim has 0.
+_FIRST_CUT, _NOTHING, _NO_LIMIT = np.float32(0.5), np.float32(0), np.float32(np.inf)
+
+
+class Claimants(NamedTuple):
+    """One thread's notes on an image's boxes."""
+
+    best_iou: Array
+    lost_grade: Array  # A tournament. A box that waits for no anchor has 0.
+    level_starts: Array
 
 
 @helper
+def new_claimants(rows: int) -> Claimants:
+    starts = tournament.level_starts(rows)
+    return Claimants(np.empty(rows, np.float32), np.zeros(starts[-1], np.float32), starts)
+
+
+@inline
 def match_image(
     tree: Tree,
     ledger: Ledger,
     rule: MatchRule,
     batch: Batch,
     image: int,
-    per_box: Array,
+    claimants: Claimants,
     labels: Array,
     matches: Array,
 ) -> int:
     """Fill an image's labels and matches. Count the positives, whose slots are left in `tied`."""
     set_bytes(labels, BACKGROUND_LABEL)
     set_bytes(matches, BACKGROUND_MATCH)
-    size = np.float32(np.inf), np.float32(np.inf)
-    if len(batch.sizes):
-        size = batch.sizes[image, 0], batch.sizes[image, 1]
-        _ignore_beyond(tree, size, labels, matches)
-    if len(batch.regions):
-        _ignore_regions(tree, ledger.queue, batch.regions[image], labels, matches)
+    size = _ignore_beyond(tree, batch.sizes, image, labels, matches)
+    _ignore_regions(tree, ledger.queue, batch.regions, image, labels, matches)
     boxes, box_labels = batch.boxes[image], batch.labels[image]
-    if _place_boxes(tree, ledger, rule, boxes, box_labels, size, per_box):
-        _place_losers(tree, ledger, rule, boxes, size, per_box)
+    if _place_boxes(tree, ledger, rule, boxes, box_labels, size, claimants):
+        _place_losers(tree, ledger, rule, boxes, size, claimants)
     return _write_matches(tree, ledger, rule, boxes, box_labels, labels, matches)
 
 
 @inline
-def _ignore_beyond(tree: Tree, size: Any, labels: Array, matches: Array) -> None:
+def _ignore_beyond(
+    tree: Tree, sizes: Array | None, image: int, labels: Array, matches: Array
+) -> tuple[Any, Any]:
+    """Gives the valid height and width of the image."""
+    if sizes is None:
+        return _NO_LIMIT, _NO_LIMIT
+    size = sizes[image, 0], sizes[image, 1]
     for start in range(0, tree.corners.shape[1], WIDTH):
         anchors = load_boxes(tree.corners, start)
         for lane in lanes.each(~is_valid(anchors, size) & (anchors[2] > anchors[0])):
             anchor = tree.anchor_of[start + lane]
             labels[anchor], matches[anchor] = IGNORED_LABEL, IGNORED_MATCH
+    return size
 
 
 @inline
 def _ignore_regions(
-    tree: Tree, queue: Array, regions: Array, labels: Array, matches: Array
+    tree: Tree, queue: Array, regions: Array | None, image: int, labels: Array, matches: Array
 ) -> None:
-    for row in range(len(regions)):
-        if formulas.is_real(box_at(regions, row)):
-            region = in_every_lane(box_at(regions, row))
+    if regions is None:
+        return
+    for row in range(regions.shape[1]):
+        box = box_at(regions[image], row)
+        if formulas.is_real(box):
+            region = in_every_lane(box)
             head, tail, _ = descend(tree, queue, most_covered, region, 0.5)
             for tile in queue[head:tail]:
                 anchors = load_boxes(tree.corners, ~tile)
@@ -94,13 +113,12 @@ def _place_boxes(
     boxes: Array,
     labels: Array,
     size: Any,
-    per_box: Array,
+    claimants: Claimants,
 ) -> bool:
     """Note each anchor's best box and each box's claim, and tell whether a box lost its claim."""
     note_from, any_lost = np.float32(rule.ignore_from), False
     span = bipartite.GRADE_SPAN if rule.force == Force.BIPARTITE else np.float32(1)
     for row in range(len(boxes)):
-        per_box[_LOST_GRADE, row] = 0
         if not formulas.takes_part(box_at(boxes, row), labels[row]):
             continue
         box = in_every_lane(box_at(boxes, row))
@@ -109,48 +127,50 @@ def _place_boxes(
         if not ties or rule.force == Force.NONE:
             continue
         if rule.force == Force.BIPARTITE:
-            per_box[_BEST_IOU, row] = iou
+            claimants.best_iou[row] = iou
             seeker = Seeker(box, row, iou, size, rule.steps)
             slot, grade, distance = nearest_tied(tree, ledger, seeker, iou, ties)
             held = ledger.claim_grade[slot], ledger.claim_distance[slot], ledger.claim_row[slot]
             any_lost |= held[0] > 0
             if not bipartite.wins((grade, distance, row), held):
-                per_box[_LOST_GRADE, row] = grade
+                claimants.lost_grade[row] = grade
                 continue
             if held[0] > 0:
-                per_box[_LOST_GRADE, held[2]] = held[0]
+                claimants.lost_grade[held[2]] = held[0]
             claim(ledger, slot, grade, distance, row)
         elif rule.force == Force.TIES or rule.force == Force.TIES_LAST:
             for slot in ledger.tied[:ties]:
-                claim(ledger, slot, iou, _NO_DISTANCE, row)
+                claim(ledger, slot, iou, _NOTHING, row)
         else:
             slot = lowest_tied(tree, ledger, ties)
             if rule.force == Force.LAST or ledger.claim_grade[slot] == 0:
-                claim(ledger, slot, iou, _NO_DISTANCE, row)
+                claim(ledger, slot, iou, _NOTHING, row)
     return any_lost
 
 
-@helper
+@inline
 def _place_losers(
-    tree: Tree, ledger: Ledger, rule: MatchRule, boxes: Array, size: Any, per_box: Array
+    tree: Tree, ledger: Ledger, rule: MatchRule, boxes: Array, size: Any, claimants: Claimants
 ) -> None:
     """Let each loser claim the best anchor that it can win, which may make another loser.
 
     This is the Suitor algorithm of Manne and Halappanavar. Any order ends in the greedy matching;
     the strongest first displaces the fewest.
     """
-    lost = per_box[_LOST_GRADE]
-    waiting: list[Any] = [(-lost[row], row) for row in range(len(lost)) if lost[row] > 0]
-    heapify(waiting)
-    while waiting:
-        negated, row = heappop(waiting)
-        box = in_every_lane(box_at(boxes, row))
-        seeker = Seeker(box, row, per_box[_BEST_IOU, row], size, rule.steps)
-        iou, ties = search(tree, ledger, seeker, -negated * STEP_DOWN, bipartite.GRADE_SPAN, None)
+    best_iou, waiting, starts = claimants
+    tournament.play(waiting, starts)
+    while True:
+        row, lost = tournament.winner(waiting, starts)
+        if lost == 0:
+            return
+        tournament.replace(waiting, starts, row, _NOTHING)
+        seeker = Seeker(in_every_lane(box_at(boxes, row)), row, best_iou[row], size, rule.steps)
+        iou, ties = search(tree, ledger, seeker, lost * STEP_DOWN, bipartite.GRADE_SPAN, None)
         if ties:
             slot, grade, distance = nearest_tied(tree, ledger, seeker, iou, ties)
             if ledger.claim_grade[slot] > 0:
-                heappush(waiting, (-ledger.claim_grade[slot], np.int64(ledger.claim_row[slot])))
+                loser = np.int64(ledger.claim_row[slot])
+                tournament.replace(waiting, starts, loser, ledger.claim_grade[slot])
             claim(ledger, slot, grade, distance, row)
 
 
