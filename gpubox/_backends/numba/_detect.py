@@ -29,12 +29,15 @@ from .simd.memory import (
     load,
     load_boxes,
     load_or,
+    prefetch,
     round_up,
     set_bytes,
+    store,
 )
 from .tree import kept as trees
 from .tree import tournament
 
+_PREFETCH_LEAD = 512
 _NO_ANCHORS = np.empty((0, 4), np.float32)
 _NO_ANCHORS.flags.writeable = False  # As anchors are, so that one compilation serves both.
 
@@ -131,27 +134,46 @@ def _are_coordinates(values: Array) -> bool:
 @helper
 def _find_peaks(rule: DetectRule, scores: Array, peaks: Array) -> bool:
     """Write the peaks that pass the threshold, class by class. Tell if the scores are sound."""
-    (anchors, columns), flat, lane = scores.shape, scores.ravel(), indices_from(0)
-    tiles, sound, are_whole = round_up(anchors) // WIDTH, lane >= 0, True
-    for tile in range(tiles):
-        rows = range(tile * WIDTH * columns, min((tile + 1) * WIDTH, anchors) * columns, columns)
-        # Lanes past a row's end read the next row, which does no harm to the check.
-        for first in range(0, columns, WIDTH):
-            peak = lanes.full(flat.dtype.type(0))
-            for row in rows:
-                own = load_or(flat, row + first, 0)
-                peak, sound = lanes.maximum(own, peak), sound & outputs.is_probability(own)
-            passes = (lane + first >= rule.first_class) & (lane + first < columns)
-            for chosen in lanes.each(passes & (peak > rule.score_above)):
-                peaks[(first + chosen - rule.first_class) * tiles + tile] = lanes.at(peak, chosen)
-        if rule.sums_rows:
-            last = (columns - 1) // WIDTH * WIDTH
-            for row in rows:
-                parts = lanes.where(lane < columns - last, load_or(flat, row + last, 0), 0)
-                for first in range(0, last, WIDTH):
-                    parts = parts + load(flat, row + first)
-                are_whole &= outputs.is_whole(lanes.total(parts))
-    return are_whole and lanes.count(sound) == WIDTH
+    (anchors, columns), flat = scores.shape, scores.ravel()
+    tiles, is_sound = round_up(anchors) // WIDTH, True
+    by_tile = np.empty((WIDTH, round_up(columns)), scores.dtype)  # Turned sixteen tiles at a time.
+    for first_tile in range(0, tiles, WIDTH):
+        for tile in range(first_tile, min(first_tile + WIDTH, tiles)):
+            start, stop = tile * WIDTH * columns, min((tile + 1) * WIDTH, anchors) * columns
+            is_sound &= _peaks_of_tile(flat, start, stop, columns, by_tile[tile - first_tile])
+            if rule.sums_rows:
+                is_sound &= _are_whole(flat, start, stop, columns)
+        for column in range(columns - rule.first_class):
+            own = gather(by_tile[:, rule.first_class + column], indices_from(0))
+            passed = lanes.where(own > rule.score_above, own, 0)
+            store(peaks[column * tiles : (column + 1) * tiles], first_tile, passed)
+    return is_sound
+
+
+@inline
+def _peaks_of_tile(flat: Array, start: int, stop: int, columns: int, peaks: Array) -> bool:
+    sound, ahead = indices_from(0) >= 0, stop + _PREFETCH_LEAD
+    # Lanes past a row's end read the next row, which does no harm to the check.
+    for first in range(0, columns, WIDTH):
+        peak = lanes.full(flat.dtype.type(0))
+        for row in range(start, stop, columns):
+            own = load_or(flat, row + first, 0)
+            peak, sound = lanes.maximum(own, peak), sound & outputs.is_probability(own)
+            prefetch(flat, ahead)  # The processor does not foresee a walk down columns.
+            ahead += WIDTH
+        store(peaks, first, peak)
+    return lanes.count(sound) == WIDTH
+
+
+@inline
+def _are_whole(flat: Array, start: int, stop: int, columns: int) -> bool:
+    last, are_whole = (columns - 1) // WIDTH * WIDTH, True
+    for row in range(start, stop, columns):
+        parts = lanes.where(indices_from(0) < columns - last, load_or(flat, row + last, 0), 0)
+        for first in range(0, last, WIDTH):
+            parts = parts + load(flat, row + first)
+        are_whole &= outputs.is_whole(lanes.total(parts))
+    return are_whole
 
 
 @inline

@@ -32,14 +32,14 @@ def map_rows(
     if period < len(first):  # A vector may then start at any row of the period.
         last = np.concatenate([last, last[np.arange(WIDTH) % period]])
     is_binary, gives_boxes = len(boxes) == 2, result.ndim > len(rows)
-    result, is_finite = result.reshape(first.shape if gives_boxes else -1), np.ones(1, bool)
+    result, is_spoiled = result.reshape(first.shape if gives_boxes else -1), np.zeros(1, bool)
     run_threaded(
         _kernel_for(formula, is_binary, gives_boxes),
         len(first),
         len(first) * (1.5 if is_binary else 0.5),
-        *(first, last, period, tuple(numbers), result, is_finite),
+        *(first, last, period, tuple(numbers), result, is_spoiled),
     )
-    return bool(is_finite[0])
+    return not is_spoiled[0]
 
 
 def _suits_the_kernel(
@@ -64,7 +64,7 @@ def _kernel_for(
         period: int,
         numbers: Any,
         result: Array,
-        is_finite: Array,
+        is_spoiled: Array,
     ) -> None:
         for task in draw(tickets, -(-len(boxes) // _BLOCK)):
             spoiled = lanes.full(result.dtype.type(0))  # NaN after any value that is not finite.
@@ -82,7 +82,7 @@ def _kernel_for(
                     store(result, row, found)
                     spoiled = spoiled + found * 0
             if lanes.count(spoiled == 0) < WIDTH:
-                is_finite[0] = False
+                is_spoiled[0] = True
 
     fill_rows.__qualname__ += f"_{formula.__name__}"
     return kernel(fill_rows)
