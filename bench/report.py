@@ -25,19 +25,17 @@ SECTIONS = {
     "bench_start": "Start-up",
 }
 HEADLINES = [
+    "task-aligned, 16 x 8,400 points, mosaics",
+    "task-aligned, 16 x 8,400 points, crowds of 100 to 700",
+    "SimOTA, 16 x 8,400 points, mosaics",
+    "ATSS, 16 x 8,400 points, mosaics",
+    "FCOS, 16 x 8,400 points, mosaics",
     "assign, SSD300 x 32, 3 boxes each",
-    "assign, SSD300 x 32, 12 boxes each",
-    "assign, 201,600 anchors x 8, 8 boxes each",
     "assign, 201,600 anchors x 4 crowds of 130",
-    "assign, SSD300, one image, 3 boxes",
     "mining, 32 x 8732",
-    "mining, 8 x 200,000",
     "IoU, 100 x 8732",
-    "IoU, 8732 x 100",
-    "nms, 700 boxes",
     "nms, 9,000 boxes",
     "detect, 8 x 8732 x 21, trained scores",
-    "detect, 8 x 8732 x 91, near-uniform scores",
 ]
 PACKAGES = (
     "numpy numba torch torchvision tensorflow-cpu jax nvidia-dali-cuda120 powerboxes cython_bbox "

@@ -8,7 +8,7 @@ from gpubox._assign._point_assigners import PointAssigner, TaskAligned
 from gpubox._core.formulas import iou
 from gpubox._core.rules.shared import Selection, margin
 
-SELECTION = Selection.BEST
+SELECTION, FORCED_QUALITY = Selection.BEST, 0.02
 overlap = iou
 
 

@@ -189,6 +189,15 @@ def test_a_box_outside_the_image_warns_and_is_not_forced(backend):
     assert set(found.matches) == {-1, 0}
 
 
+@pytest.mark.parametrize(("name", "least"), [("task-aligned", 0.02), ("FCOS", 0.1), ("ATSS", 0.1)])
+def test_a_forced_point_has_its_rule_s_least_quality(backend, name, least):
+    boxes, count = np.float32([[[7, 7, 9, 9]]]), len(POINTS)
+    predictions = (np.zeros((1, count, 4)), np.zeros((1, count, 1))) * (name == "task-aligned")
+    kind = getattr(gpubox, name.replace("task-aligned", "TaskAligned") + "Assigner")
+    found = kind(POINTS, backend=backend)(boxes, [[1]], *predictions)
+    assert_allclose(found.quality[found.labels > 0], [least])
+
+
 def test_a_label_without_a_column(backend):
     scene, rule = scene_for(np.random.default_rng(6), POINTS, 1), RULES["task-aligned"]
     scene.boxes[:], scene.labels[1] = (8, 8, 40, 40), 9

@@ -10,7 +10,13 @@ from ..peers.dense_points import compiled
 from ..rules import RULES
 from ..scenes import CASES, boxes_without_a_positive
 
-ROWS = [(name, case) for name in RULES for case in CASES]
+_OF_PREDICTIONS = "untrained", "class", "classes"  # Such cases are all alike to the other rules.
+ROWS = [
+    (name, case)
+    for name, rule in RULES.items()
+    for case in CASES
+    if rule.reads_predictions or not case.endswith(_OF_PREDICTIONS)
+]
 
 
 @lru_cache(1)

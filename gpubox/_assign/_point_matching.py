@@ -110,12 +110,14 @@ class PointMatching(Operation):
             self._check_predictions(predictions, is_faulty)
 
     def _check_truth(self, batch: Batch, scores: Array) -> None:
-        corners: Any = batch.boxes.T
-        is_real = formulas.is_real(corners)
         if scores is not None:
             require_columns(batch, scores.shape[-1])
         (height, width), scale = self.rule.image_shape, self.rule.scale
-        outside = (is_real & ~shared.is_in_view(corners, height / scale[1], width / scale[0])).T
+        view = height / scale[1], width / scale[0]
+        if batch.boxes.min(initial=0) >= 0 and batch.boxes.max(initial=0) <= min(view):
+            return  # Far quicker than testing each box.
+        corners: Any = batch.boxes.T
+        outside = (formulas.is_real(corners) & ~shared.is_in_view(corners, *view)).T
         warn_if_stranded(int(outside.argmax()) if outside.any() else -1, batch.boxes)
 
     def _check_predictions(self, predictions: Predictions, is_faulty: Any) -> None:

@@ -1,6 +1,6 @@
 """The true boxes of any assigner: one image, a padded batch or a list, as a checked `Batch`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,8 +52,7 @@ def take_boxes(route: Route, boxes: Any, name: str) -> tuple[Array, list[int] | 
         array = route.take(boxes, name)
         return array.reshape(0, 4) if array.ndim == 1 and not array.size else array, None
     images = []
-    for index, item in enumerate(boxes):
-        image = route.take(item, f"{name}[{index}]")
+    for index, image in enumerate(_take_each(Route.take, route, boxes, name)):
         shape = image.shape
         if shape[1:] != (4,) and shape != (0,):
             raise ValueError(f"{name}[{index}] must have shape (G, 4), got {shape}")
@@ -68,11 +67,19 @@ def _take_labels(route: Route, labels: Any, counts: list[int] | None) -> Array:
         return _take_integers(route, labels, "labels")
     if len(labels) != len(counts):
         raise ValueError(f"boxes has {len(counts)} images, but labels has {len(labels)}")
-    images = [_take_integers(route, item, f"labels[{i}]") for i, item in enumerate(labels)]
+    images = _take_each(_take_integers, route, labels, "labels")
     for index, (image, count) in enumerate(zip(images, counts, strict=True)):
         if image.shape != (count,):
             raise ValueError(f"labels[{index}] must have shape {(count,)}, got {image.shape}")
     return _pad(images, counts, "labels")
+
+
+def _take_each(take: Callable[..., Array], route: Route, items: Any, name: str) -> list[Array]:
+    if route.input_device is not None:  # Usually all are there already, and need no name.
+        views = list(map(route.scope.view, items))
+        if all(view is not None and view.dtype.kind in "fi" for view in views):
+            return views
+    return [take(route, item, f"{name}[{index}]") for index, item in enumerate(items)]
 
 
 def _take_integers(route: Route, labels: Any, name: str) -> Array:

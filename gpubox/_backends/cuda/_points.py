@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array
-from ..._core.rules.shared import DYNAMIC_SUMMANDS, FORCED_QUALITY, Selection
+from ..._core.rules.shared import DYNAMIC_SUMMANDS, Selection
 from ..protocol import Batch, PointGrid, PointRule, Predictions
 from ._runtime import WARP, by_value, ceil_div, empty, fill, kernel
 
@@ -78,7 +78,7 @@ def _macros(module: Any, *dtypes: Any) -> dict[str, Any]:
         "class_cost": getattr(module, "class_cost", _no_cost),
         "SELECTION": module.SELECTION.name.lower(),
         "DYNAMIC_SUMMANDS": DYNAMIC_SUMMANDS,
-        "FORCED_QUALITY": FORCED_QUALITY,
+        "FORCED_QUALITY": module.FORCED_QUALITY,
     }
 
 

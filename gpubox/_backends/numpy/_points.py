@@ -95,7 +95,7 @@ class _Image:
         if self.rule.forces:
             for row in np.setdiff1d(self.rows, matches).astype(int).tolist():
                 if len(point := self._nearest_free(row, matches)):
-                    forced = np.maximum(shared.FORCED_QUALITY, self._quality(row, point))
+                    forced = np.maximum(self.formulas.FORCED_QUALITY, self._quality(row, point))
                     matches[point], quality[point] = row, forced
 
         is_ignored = np.ones(len(matches), bool)

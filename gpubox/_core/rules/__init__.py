@@ -3,6 +3,7 @@
 All is in pixels, and `settings` is four numbers of the rule's own. A rule has:
 
 - `SELECTION`: how a box chooses among its candidates.
+- `FORCED_QUALITY`: the least that a forced point gets, so that it is trained at all.
 - `reach(xp, box, stride, settings)`: a rectangle that holds the candidates on one level.
 - `admits(xp, box, point, settings)`: whether a point is a candidate.
 - `overlap(xp, box, other)`: with the point's predicted box, or for a static rule with its anchor.

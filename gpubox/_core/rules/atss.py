@@ -6,6 +6,7 @@ from ..formulas import Box, iou
 from .shared import Pair, Point, Selection, centreness, margin, nearness
 
 SELECTION = Selection.ADAPTIVE
+FORCED_QUALITY = 0.1
 
 
 def reach(xp: Any, box: Box, stride: Any, settings: Box) -> Box:

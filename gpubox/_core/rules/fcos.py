@@ -6,6 +6,7 @@ from ..formulas import Box, area, iou
 from .shared import Pair, Point, Selection, around_centre, centreness, is_central, margin
 
 SELECTION = Selection.ALL
+FORCED_QUALITY = 0.1
 
 
 def reach(xp: Any, box: Box, stride: Any, settings: Box) -> Box:

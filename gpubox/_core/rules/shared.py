@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from ..formulas import Box
 from ..outputs import is_coordinate, is_probability
 
-FORCED_QUALITY = 0.1  # The least that a forced point gets, so that it is trained at all.
 DYNAMIC_SUMMANDS = 10
 
 

@@ -6,6 +6,7 @@ from ..formulas import Box, ciou, intersection
 from .shared import Pair, Point, Selection, around_centre, margin
 
 SELECTION = Selection.BEST
+FORCED_QUALITY = 0.02  # Early soft targets are tiny, and more would outweigh them.
 
 
 def reach(xp: Any, box: Box, stride: Any, settings: Box) -> Box:

@@ -92,6 +92,7 @@ def _kernel_for(rule: Any, ignores: bool) -> Callable[..., None]:
         per_box = targets_of.PerBox(maxima[0], maxima[1], last)
         a, b, c, d = how.settings
         settings = np.float32(a), np.float32(b), np.float32(c), np.float32(d)
+        set_bytes(bids, 0)
 
         for index in draw(tickets, len(boxes)):
             out = targets[0][index], targets[1][index], targets[2][index], targets[3][index]
@@ -109,7 +110,6 @@ def _kernel_for(rule: Any, ignores: bool) -> Callable[..., None]:
             set_bytes(out[1], 0)
             set_bytes(matches, BACKGROUND_MATCH)
             set_bytes(out[3], 0)
-            set_bytes(bids, 0)
             counts[0] = 0
             for row in range(rows):
                 label = given[1][row]
@@ -127,6 +127,8 @@ def _kernel_for(rule: Any, ignores: bool) -> Callable[..., None]:
                 if columns[row] >= 0:
                     claim(rule, image, claims, row, how.top_k)
             count = targets_of.resolve(image, claims)
+            if has_pool or is_relative:  # Their boxes also bid for points that nobody claims.
+                set_bytes(bids, 0)
             if is_relative:
                 count = targets_of.keep_best(rule, image, claims, per_box, count, how.keep)
                 set_bytes(last, -1)

@@ -26,11 +26,12 @@ class PerBox(NamedTuple):
 
 @inline
 def resolve(image: Image, claims: Claims) -> int:
-    """Give each claimed point to one box, and list them."""
+    """Give each claimed point to one box, wipe its bid, and list it."""
     for place in range(claims.counts[0]):
         point = image.listed[place] = claims.claimed[place]
         if claims.matches[point] == CONTESTED:
             claims.matches[point] = highest_bidder(claims, point)
+        claims.bids[point] = 0
     return claims.counts[0]
 
 
@@ -91,7 +92,7 @@ def write_positives(
             best_merit = gather(per_box.best_merit, rows)
         quality = rule.quality(quick, pair, best_overlap, best_merit, in_every_lane(image.settings))
         if are_forced:
-            quality = lanes.maximum(quality, shared.FORCED_QUALITY)
+            quality = lanes.maximum(quality, rule.FORCED_QUALITY)
         store(image.overlaps, start, quality)
     for place in range(count):
         point = image.listed[place]
