@@ -77,7 +77,7 @@ def detect(anchors, offsets, scores, top_k, clip):
     def one_image(offsets, scores):
         if not is_tame(*anchors, *offsets) or np.isnan(scores).any():
             return [np.nan] * 4
-        found = oracle.detect(anchors, offsets, scores, top_k=int(top_k), clip=clip)
+        found = oracle.detect(anchors, offsets, scores, top_k=int(top_k or len(scores)), clip=clip)
         padded = found + [(np.zeros(4), 0, 0)] * (200 - len(found))
         return *zip(*padded, strict=True), len(found)
 

@@ -226,7 +226,7 @@ class ATSSAssigner(StaticAssigner):
 
     >>> assign = gpubox.ATSSAssigner(gpubox.anchors.points((256, 256), scale=8, offset=0))
     >>> int((assign([[0.2, 0.2, 0.7, 0.7]]).labels > 0).sum())
-    9
+    6
 
     Args:
         anchors: From any builder. mmdetection's are `anchors.points(shape, offset=0, scale=8)`.

@@ -45,7 +45,7 @@ def seems_in_pixels(box: Box) -> Any:
 def flip(xp: Any, box: Box, horizontal: Any, vertical: Any, height: Any, width: Any) -> Box:
     x1, y1, x2, y2 = box
     real = ~is_padding(box)
-    across, down = real & (horizontal > 0), real & (vertical > 0)
+    across, down = real & (horizontal != 0), real & (vertical != 0)
     return (
         xp.where(across, width - x2, x1),
         xp.where(down, height - y2, y1),
