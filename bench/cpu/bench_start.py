@@ -22,7 +22,8 @@ FIRST_CALLS = {
     "match_proposals": f"gpubox.match_proposals({BOX}, {BOX})",
     "focal_loss": "gpubox.focal_loss([[0.5]], [1], return_gradient=True)",
     "multibox_loss": (
-        f"gpubox.multibox_loss([[0.5, 0.5]], {BOX}, ([1], {BOX}), return_gradient=True)"
+        f"gpubox.multibox_loss([[0.5, 0.5]], {BOX}, gpubox.Targets([1], {BOX}, [0]), "
+        "return_gradient=True)"
     ),
 }
 
