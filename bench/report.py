@@ -8,7 +8,7 @@ from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
 
-from .contenders import DENSE, FLOOR, OURS
+from .contenders import DENSE, FLOOR
 
 SECTIONS = {
     "bench_assign": "Assignment",
@@ -20,6 +20,7 @@ SECTIONS = {
     "bench_detect": "Suppression and detection",
     "bench_boxes": "Box arithmetic and anchors",
     "bench_frameworks": "Frameworks",
+    "bench_sizes": "Other sizes, through each library",
     "bench_data": "VOC and the command line",
     "bench_formats": "COCO, YOLO and anchor fitting",
     "bench_start": "Start-up",
@@ -30,9 +31,11 @@ HEADLINES = [
     "SimOTA, 16 x 8,400 points, mosaics",
     "ATSS, 16 x 8,400 points, mosaics",
     "FCOS, 16 x 8,400 points, mosaics",
+    "Hungarian, 16 x 300 queries, mosaics",
     "assign, SSD300 x 32, 3 boxes each",
     "assign, 201,600 anchors x 4 crowds of 130",
     "mining, 32 x 8732",
+    "multibox loss with gradients, 32 x 8732 x 21",
     "IoU, 100 x 8732",
     "nms, 9,000 boxes",
     "detect, 8 x 8732 x 21, trained scores",
@@ -49,8 +52,9 @@ class Row:
         self.peak_mb, self.unmatched = {}, {}  # By contender, as the seconds are.
 
     def fastest_peer(self):
-        peers = {name: t for name, t in self.seconds.items() if name not in (*OURS, FLOOR, DENSE)}
-        return min(peers, key=peers.get, default=None)
+        others = self.seconds.keys() - {FLOOR, DENSE}
+        peers = sorted(name for name in others if not name.startswith("gpubox"))
+        return min(peers, key=self.seconds.get, default=None)
 
     def ratio(self):
         return self.seconds[self.fastest_peer()] / self.seconds["gpubox"]
@@ -101,6 +105,7 @@ def cells(name, row):
         "gpubox / floor": times(ours / floor) if floor else "",
         "Via torch": duration(row.seconds.get("gpubox via torch")),
         "Via TensorFlow": duration(row.seconds.get("gpubox via TensorFlow")),
+        "Via JAX": duration(row.seconds.get("gpubox via JAX")),
         "Peak memory": beside_peers(row.peak_mb, " MB"),
         "Boxes without a positive": beside_peers(row.unmatched),
     }
@@ -134,7 +139,7 @@ def draw_chart(rows, path):
     axes, shown = figure.subplots(), [rows[name] for name in HEADLINES]
     bars = axes.barh(HEADLINES, [row.ratio() - 1 for row in shown], left=1, color="#0072b2")
     axes.bar_label(bars, [f"{times(row.ratio())} {row.fastest_peer()}" for row in shown], padding=4)
-    axes.set(xscale="log", xlim=(1, 5 * max(row.ratio() for row in shown)))
+    axes.set(xscale="log", xlim=(1, 20 * max(row.ratio() for row in shown)))
     axes.set_xlabel(f"times faster than the fastest peer, on {os.cpu_count()} CPU cores")
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.invert_yaxis()

@@ -1,4 +1,4 @@
-"""Box annotations to training targets for anchor-based detectors."""
+"""Box annotations to training targets for object detectors."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -30,6 +30,7 @@ FIRST_CALLS = {
 
 def python(code, **environment):
     command, checkout = [sys.executable, "-c", code], Path(__file__).parents[2]
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # An installed package has its bytecode.
     subprocess.run(command, cwd=checkout, env=os.environ | environment, check=True)
 
 

@@ -5,6 +5,8 @@ width, a height and its distance to that cell on each level, and choosing shapes
 problem: first among a lattice of shapes, with a bit for each box, and then by small steps.
 """
 
+from __future__ import annotations  # Or naming a `Generator` would import `numpy.random`.
+
 from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
