@@ -146,4 +146,10 @@ def convert(boxes, *_):
 
 
 def normalize(boxes, image_shape):
-    return each_box(lambda box: oracle_boxes.normalize(box, image_shape), boxes)
+    shapes = image_shape if image_shape.ndim == 1 else image_shape[..., None, :]
+    return each(
+        lambda box, shape: [oracle_boxes.normalize(box, shape) if is_tame(box) else OPEN],
+        [as_rows(boxes), shapes],
+        [1, 1],
+        [(4,)],
+    )
