@@ -1,9 +1,11 @@
 import os
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from .cuda.devices import any_gpu
 from .selection import Selection
@@ -17,6 +19,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of the modules loaded so far, which the tests before decide.
+providers._get_local_constants = lambda: providers._local_constants  # Which then stay empty.
 
 
 def pytest_addoption(parser):
@@ -26,6 +30,12 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.pluginmanager.register(Selection(config.option.light, config.option.no_skips))
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 @pytest.fixture(params=["numpy", "numba", "cuda"])

@@ -128,7 +128,9 @@ def test_anchors_may_be_built_or_captured_in_a_compiled_function():
         ),
         lambda x: gpubox.detect(x, scores, anchors, background=False).boxes,
     ):
-        torch.testing.assert_close(whole_graph(function)(offsets), function(offsets))
+        # The last bit of torch's `exp` is worth up to 1e-4 in a box of 300 pixels.
+        found = whole_graph(function)(offsets)
+        torch.testing.assert_close(found, function(offsets), atol=3e-4, rtol=0)
 
 
 def test_a_setting_may_change_between_compiled_calls():
