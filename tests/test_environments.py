@@ -22,7 +22,18 @@ except RuntimeError as error:
 print(gpubox.available_backends())
 """
 KERNEL_TESTS = [
-    f"tests/test_{name}.py" for name in ("assign", "iou", "mining", "nms", "rows", "points")
+    f"tests/test_{name}.py"
+    for name in (
+        "assign",
+        "iou",
+        "mining",
+        "nms",
+        "rows",
+        "points",
+        "hungarian",
+        "proposals",
+        "losses",
+    )
 ]
 
 

@@ -7,9 +7,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Numba's passes for closures, array expressions and the like, which gpubox's kernels do without.
+_NEEDLESS = {"inline_closure_likes", "inline_inlinables", "inline_overloads", "nopython_rewrites"}
 
 
 def no_autograph(function: F) -> F:
@@ -80,6 +84,46 @@ def numba_compiler_lock() -> Any:
     from numba.core.compiler_lock import global_compiler_lock
 
     return global_compiler_lock
+
+
+def numba_subroutine(function: Callable[..., Any], types: Any, options: dict[str, Any]) -> Any:
+    """Compile a function only as far as tidy LLVM code, for kernels to link in and optimise.
+
+    `register_jitable` would also optimise it and make machine code of it, and again as a part of
+    each function above it.
+    """
+    from llvmlite import binding
+    from numba.core import codegen, compiler
+    from numba.core.registry import cpu_target
+
+    class Unfinished(codegen.JITCodeLibrary):
+        def _optimize_functions(self, module: Any) -> None:
+            module.data_layout = self._codegen._data_layout
+            passes = binding.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            passes.add_instruction_combine_pass()
+            passes.run(module, self._codegen._pass_builder())
+
+        def _optimize_final_module(self) -> None:
+            pass
+
+        def _finalize_final_module(self) -> None:
+            self._finalized = True
+
+    class Short(compiler.Compiler):
+        def define_pipelines(self) -> list[Any]:
+            (pipeline,) = super().define_pipelines()
+            pipeline.passes = [step for step in pipeline.passes if step[0].name() not in _NEEDLESS]
+            pipeline.finalize()
+            return [pipeline]
+
+    flags = cpu_target.options.parse_as_flags(compiler.Flags(), options)
+    flags.no_compile = flags.no_cpython_wrapper = True
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    library = Unfinished(contexts[1].codegen(), function.__qualname__)
+    result = compiler.compile_extra(*contexts, function, types, None, flags, {}, library, Short)
+    return SimpleNamespace(signature=result.signature, description=result.fndesc, library=library)
 
 
 def cache_where_possible(kernel: Any) -> None:

@@ -91,7 +91,7 @@ def aspect_angle(xp: Any, box: Box) -> Any:
 
 
 def ciou_from_angles(xp: Any, a: Box, b: Box, angle_a: Any, angle_b: Any) -> Any:
-    mismatch = (angle_a - angle_b) * (angle_a - angle_b) * (4 / math.pi**2)
+    mismatch = (angle_a - angle_b) * (angle_a - angle_b) * (4 / (math.pi * math.pi))
     return diou(xp, a, b) - mismatch * safe_divide(xp, mismatch, (1.0 - iou(xp, a, b)) + mismatch)
 
 

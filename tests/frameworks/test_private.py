@@ -62,6 +62,16 @@ def test_jax_adopts_host_memory():
     assert (adopted.unsafe_buffer_pointer(), adopted.tolist()) == (array.ctypes.data, [3] * 5)
 
 
+def test_numba_makes_no_machine_code_of_a_subroutine():
+    import numba
+
+    options = {"nopython": True, "no_cfunc_wrapper": True}
+    result = private.numba_subroutine(lambda x: x + 0.5, (numba.int32,), options)
+    assert result.signature == numba.float64(numba.int32)
+    assert "fadd" in result.library.get_llvm_str()
+    assert not result.library.get_pointer_to_function(result.description.llvm_func_name)
+
+
 def test_numba_compiles_under_its_lock():
     import numba
 

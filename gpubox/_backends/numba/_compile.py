@@ -9,13 +9,16 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
-from numba.extending import register_jitable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 from ..._arrays import private
 from ..._core import bipartite, formulas, frames, outputs
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 if numba.config.DISABLE_JIT:
     raise ImportError("NUMBA_DISABLE_JIT is set")
@@ -35,13 +38,44 @@ _STAMP = zlib.crc32(
 
 # With Python's error model, each division would test for zero and nothing would vectorise.
 # Nobody calls these from C, and a wrapper for that would be compiled with a copy of each.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED = _OPTIONS | {"forceinline": True, "_nrt": False}
 
-helper = register_jitable(**_OPTIONS)
-"""A function for kernels to call that may allocate."""
 
-inline = register_jitable(**_OPTIONS, forceinline=True, _nrt=False)
-"""A function for hot loops. It cannot allocate, so it need not count references to arrays."""
+def helper(function: F) -> F:
+    """A function for kernels to call that may allocate."""
+    return _let_kernels_call(function, lambda *_: function, _OPTIONS)
+
+
+def inline(function: F) -> F:
+    """A function for hot loops. It cannot allocate, so it need not count references to arrays."""
+    return _let_kernels_call(function, lambda *_: function, _INLINED)
+
+
+def inline_by_type(choose: Callable[..., Callable[..., Any]]) -> Callable[..., Any]:
+    """An `inline` function, whose body `choose` gives from the Numba types of its arguments."""
+    return _let_kernels_call(choose, choose, _INLINED)
+
+
+def _let_kernels_call(function: F, body_for: Callable[..., Any], options: dict[str, Any]) -> F:
+    @cache
+    def compiled(types: tuple[Any, ...]) -> Any:
+        return private.numba_subroutine(body_for(*types), types, options)
+
+    class Typing(AbstractTemplate):
+        key = function
+
+        def generic(self, types: Any, keywords: Any) -> Any:
+            return None if keywords else compiled(tuple(types)).signature
+
+    @lower_builtin(function, numba.types.VarArg(numba.types.Any))
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = compiled(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.description, signature, values)
+
+    infer_global(function, numba.types.Function(Typing))
+    return function
 
 
 @cache
@@ -64,7 +98,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     # Numba notices a change to the kernel's own file, but not to the files of what it calls.
     function.__qualname__ += f"_{_STAMP:08x}"
-    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    compiled = numba.jit(function, nogil=True, **_OPTIONS)
     private.cache_where_possible(compiled)
     compiled.compile = _without_garbage_collection()(compiled.compile)
     return compiled

@@ -141,7 +141,7 @@ def _sum_softmax(logits: Array, log_totals: Array, is_sound: Array) -> None:
 
 
 @inline
-def _logits_from(logits: Array, query: int, start: int, past_the_end: float) -> Any:
+def _logits_from(logits: Array, query: int, start: int, past_the_end: Any) -> Any:
     own = widen(load_or(logits, (query, start), 0))
     return lanes.where(indices_from(start) < logits.shape[1], own, past_the_end)
 

@@ -18,7 +18,7 @@ from ._threads import draw, run_threaded
 from .simd import lanes
 from .simd.compact import store_selected
 from .simd.lanes import WIDTH
-from .simd.memory import indices_from, load, load_or, store
+from .simd.memory import indices_from, load, load_or, store, view
 
 _SAMPLE_SCALE, _SIGMAS = 0.6, 2.0
 _KEY_TYPES = {4: np.empty(0, np.int32), 8: np.empty(0, np.int64)}
@@ -52,7 +52,7 @@ def _mine(
     room = losses.shape[1] + 2 * WIDTH
     # Losses are turned into keys in place, so the two arrays are one piece of memory.
     keys = np.empty(room, key_type.dtype)
-    near = _Shortlist(keys.view(losses.dtype), keys, np.empty(room, np.int32))
+    near = _Shortlist(view(keys, losses.dtype), keys, np.empty(room, np.int32))
     for row in draw(tickets, len(losses)):
         positives, negatives = keep_positives(labels[row], keep[row])
         quota = formulas.negative_quota(positives, negatives, ratio, at_least)

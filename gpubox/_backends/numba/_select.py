@@ -6,17 +6,17 @@ import numpy as np
 
 from ..._arrays import Array
 from ..._core import formulas
-from ._compile import inline
+from ._compile import inline, inline_by_type
 from .simd import lanes
 from .simd.lanes import WIDTH
 from .simd.memory import load, store
 
 
-@inline
+@inline_by_type
 def rank_keys(values: Any) -> Any:
-    bits = lanes.as_integers(values)
-    infinity = lanes.as_integers(lanes.full(type(lanes.first(values))(np.inf)))
-    return formulas.rank_key(lanes, bits, infinity, np.iinfo(type(lanes.first(bits))).max)
+    infinity = np.array(np.inf, values.dtype.name).view(f"i{values.dtype.bitwidth // 8}")[()]
+    greatest = np.iinfo(infinity.dtype).max
+    return lambda values: formulas.rank_key(lanes, lanes.as_integers(values), infinity, greatest)
 
 
 @inline

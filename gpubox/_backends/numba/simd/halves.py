@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 
 from ...._arrays import Array
+from .._compile import inline_by_type
 from . import lanes
 
 
@@ -18,10 +18,6 @@ def for_kernels(array: Array) -> Array:
     if array.itemsize != 2:
         return array
     return array.view(np.uint16 if array.dtype == np.float16 else np.int16)
-
-
-def widen(values: Any) -> Any:
-    """In a kernel, lanes from such an array as float32. Wider floats stay as they are."""
 
 
 def _from_half(values: Any) -> Any:
@@ -36,14 +32,11 @@ def _from_bfloat16(values: Any) -> Any:
     return lanes.as_floats(lanes.astype(values, np.int32) << 16)
 
 
-@overload(widen, jit_options={"forceinline": True, "_nrt": False}, strict=False)
-def _widen(values: Any) -> Any:
+@inline_by_type
+def widen(values: Any) -> Any:
+    """Lanes from such an array as float32. Wider floats stay as they are."""
     ways = {types.uint16: _from_half, types.int16: _from_bfloat16}
     return ways.get(values.dtype, lambda values: values)
-
-
-def narrow(values: Any, array: Any) -> Any:
-    """In a kernel, float lanes as an array stores them: the nearest, or infinity if too large."""
 
 
 def _to_half(values: Any, array: Any) -> Any:
@@ -63,7 +56,8 @@ def _to_bfloat16(values: Any, array: Any) -> Any:
     return lanes.astype(lanes.where(values == values, rounded, 0x7FC0), np.int16)
 
 
-@overload(narrow, jit_options={"forceinline": True, "_nrt": False}, strict=False)
-def _narrow(values: Any, array: Any) -> Any:
+@inline_by_type
+def narrow(values: Any, array: Any) -> Any:
+    """Float lanes as an array stores them: the nearest, or infinity if too large."""
     ways = {types.uint16: _to_half, types.int16: _to_bfloat16}
     return ways.get(array.dtype, lambda values, array: lanes.astype(values, array.dtype))

@@ -16,6 +16,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
+from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, models, register_model, type_callable
 
 WIDTH = 16
@@ -65,8 +66,12 @@ def _define_binary(function: Any, emit: Callable[..., Any], gives_mask: bool = F
         lanes = {given for given in (a, b) if isinstance(given, Lanes)}
         return lanes.pop() if len(lanes) == 1 else None
 
-    def result(a: Any, b: Any) -> Any:
-        return MASK if gives_mask and common(a, b) else common(a, b)
+    class Typing(AbstractTemplate):
+        key, metadata = function, {"target": "cpu"}  # So it is tried before dozens of Numba's own.
+
+        def generic(self, operands: Any, _: Any) -> Any:
+            lanes = common(*operands) if len(operands) == 2 else None
+            return lanes and (MASK if gives_mask else lanes)(*operands)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = common(*signature.args)
@@ -76,7 +81,7 @@ def _define_binary(function: Any, emit: Callable[..., Any], gives_mask: bool = F
         )
         return emit(builder, isinstance(lanes.dtype, types.Float), a, b)
 
-    type_callable(function)(lambda _: result)
+    infer_global(function, types.Function(Typing))
     for operands in (
         (Lanes, Lanes),
         (Lanes, types.Number),

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 
-from .._compile import inline
+from .._compile import inline, inline_by_type
 from . import lanes
 from .lanes import floor, maximum, minimum, sqrt, where
 
@@ -29,19 +28,12 @@ def for_float32(for_float64: Any) -> Callable[[Any], Any]:
     """Make a function serve float32 lanes, and `for_float64` the others."""
 
     def define(function: Any) -> Any:
-        compiled = inline(function)
+        def choose(x: Any, *others: Any) -> Any:
+            if x.dtype == types.float32:
+                return function
+            return (lambda x, y: for_float64(x, y)) if others else (lambda x: for_float64(x))
 
-        def choose(x: Any, y: Any = None) -> Any:
-            chosen = compiled if x.dtype == types.float32 else for_float64
-            if isinstance(y, lanes.Lanes):
-                return lambda x, y=None: chosen(x, y)
-            return lambda x, y=None: chosen(x)
-
-        def either(x: Any, y: Any = None) -> Any: ...
-
-        options = {"error_model": "numpy", "forceinline": True, "_nrt": False}
-        overload(either, jit_options=options, strict=False)(choose)
-        return either
+        return inline_by_type(choose)
 
     return define
 

@@ -3,12 +3,14 @@
 An index is an integer or a tuple, and names the first of sixteen elements along the last axis.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
 from .._compile import inline
@@ -120,21 +122,33 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.none(array, types.int64), emit
 
 
+def _locate_each(context: Any, builder: Any, signature: Any, args: Any) -> Iterator[Any]:
+    """Emit an array's addresses at integer lanes along its first axis."""
+    array_type, indices = signature.args
+    array = context.make_array(array_type)(context, builder, args[0])
+    data, length = array.data, builder.extract_value(array.shape, 0)
+    if array_type.layout == "C":  # A constant, which the load can multiply by.
+        step = _INT64(array_type.dtype.bitwidth // 8 * (1 if array_type.ndim == 1 else 4))
+    else:
+        step = builder.extract_value(array.strides, 0)
+    start = builder.bitcast(data, cgutils.voidptr_t)
+    for lane in map(_INT32, range(WIDTH)):
+        index = builder.extract_element(args[1], lane)
+        index = context.cast(builder, index, indices.dtype, types.intp)
+        if config.BOUNDSCHECK:
+            cgutils.do_boundscheck(context, builder, index, length)
+        yield builder.bitcast(builder.gep(start, [builder.mul(index, step)]), data.type)
+
+
 @intrinsic
 def gather(_: Any, array: Any, indices: Any) -> Any:
     """The elements of a flat array of any stride at integer lanes, which must all exist."""
     result = Lanes(array.dtype)
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        own = context.make_array(array)(context, builder, args[0])
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.Constant(context.get_value_type(result), None)
-        for lane in map(_INT32, range(WIDTH)):
-            index = builder.extract_element(args[1], lane)
-            index = context.cast(builder, index, indices.dtype, types.intp)
-            address = cgutils.get_item_pointer(
-                context, builder, array, own, [index], boundscheck=bool(config.BOUNDSCHECK)
-            )
-            vector = builder.insert_element(vector, builder.load(address), lane)
+        for lane, address in enumerate(_locate_each(context, builder, signature, args)):
+            vector = builder.insert_element(vector, builder.load(address), _INT32(lane))
         return vector
 
     return result(array, indices), emit
@@ -176,17 +190,10 @@ def gather_rows(_: Any, boxes: Any, rows: Any) -> Any:
     """The rows of an (N, 4) array at integer lanes, as a box of lanes."""
     box = types.UniTuple(Lanes(boxes.dtype), 4)
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        own, parts = context.make_array(boxes)(context, builder, args[0]), []
-        for lane in map(_INT32, range(WIDTH)):
-            row = context.cast(
-                builder, builder.extract_element(args[1], lane), rows.dtype, types.intp
-            )
-            address = cgutils.get_item_pointer(
-                context, builder, boxes, own, [row, _INT64(0)], boundscheck=bool(config.BOUNDSCHECK)
-            )
-            four = ir.VectorType(address.type.pointee, 4).as_pointer()
-            parts.append(builder.load(builder.bitcast(address, four), align=1))
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        four = ir.VectorType(context.get_data_type(boxes.dtype), 4).as_pointer()
+        addresses = _locate_each(context, builder, signature, args)
+        parts = [builder.load(builder.bitcast(address, four), align=1) for address in addresses]
         while len(parts) > 1:
             order = range(2 * parts[0].type.count)
             parts = [
@@ -226,6 +233,22 @@ def set_bytes(_: Any, array: Any, value: Any) -> Any:
     return types.none(array, value), emit
 
 
+@intrinsic
+def view(_: Any, array: Any, dtype: Any) -> Any:
+    """`array.view` for a dtype of the same size. Numba's own takes 0.15 s to compile."""
+    result = array.copy(dtype=dtype.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        own, new = context.make_array(array)(context, builder, args[0]), context.make_array(result)
+        new = new(context, builder)
+        for field in "meminfo", "parent", "nitems", "itemsize", "shape", "strides":
+            setattr(new, field, getattr(own, field))
+        new.data = builder.bitcast(own.data, new.data.type)
+        return impl_ret_borrowed(context, builder, result, new._getvalue())
+
+    return result(array, dtype), emit
+
+
 @inline
 def indices_from(start: int) -> Any:
     return load(_LANE_NUMBERS, 0) + start
@@ -254,7 +277,7 @@ def gather_boxes(columns: Any, indices: Any) -> Any:
 
 
 @inline
-def box_at(boxes: Any, row: int) -> Any:
+def box_at(boxes: Any, row: Any) -> Any:
     return boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
 
 

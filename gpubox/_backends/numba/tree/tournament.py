@@ -43,7 +43,7 @@ def winner(tree: Array, starts: Array) -> tuple[int, Any]:
 
 
 @inline
-def replace(tree: Array, starts: Array, index: int, value: Any) -> None:
+def replace(tree: Array, starts: Array, index: Any, value: Any) -> None:
     for level in range(len(starts) - 1):
         lane, index = index % WIDTH, index // WIDTH
         start = starts[level] + index * WIDTH
