@@ -71,3 +71,14 @@ def test_leading_axes_strides_and_empty_rows(backend):
     for shape in (0, 5), (3, 0):
         empty = np.zeros(shape)
         assert hard_negative_mining(empty, empty, backend=backend).shape == shape
+
+
+@pytest.mark.parametrize("tied", [1.0, -0.0, np.inf, -np.inf, np.nan])
+@pytest.mark.parametrize("count", [10, 50, 900, 2990])
+def test_a_crowd_of_ties_near_the_cut(backend, tied, count):
+    rng = np.random.default_rng(count)
+    others = rng.choice([np.nan, np.inf, 2, 0, -1, -np.inf], (3, 3000))
+    losses = np.where(rng.random((3, 3000)) < [[1], [0.98], [0.3]], tied, others).astype("f4")
+    labels = np.zeros(losses.shape, "i4")
+    keep = hard_negative_mining(losses, labels, min_negatives=count, backend=backend)
+    assert keep.tolist() == [oracle.mine(row, labels[0], 3, count) for row in losses]

@@ -27,7 +27,7 @@ _STAGE = 32 * WIDTH  # So many logits are worked on at once, and summed in their
 def focal_loss(rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
     blocks, rows = plan_blocks(*batch.logits.shape)
     sums = np.empty(blocks)
-    run_threaded(_sum, blocks, 0.3 * batch.logits.size, _plain(batch), tuple(rule), rows, sums)
+    run_threaded(_sum, blocks, 0.35 * batch.logits.size, _plain(batch), tuple(rule), rows, sums)
     with np.errstate(all="ignore"):
         loss[...] = sums.sum()
 

@@ -18,9 +18,10 @@ from ._threads import draw, run_threaded
 from .simd import lanes
 from .simd.compact import store_selected
 from .simd.lanes import WIDTH
-from .simd.memory import indices_from, load, load_or, store, view
+from .simd.memory import indices_from, load, load_or, prefetch, store, view
 
 _SAMPLE_SCALE, _SIGMAS = 0.6, 2.0
+_STAYS_CACHED = 1 << 16
 _KEY_TYPES = {4: np.empty(0, np.int32), 8: np.empty(0, np.int64)}
 
 
@@ -54,26 +55,36 @@ def _mine(
     keys = np.empty(room, key_type.dtype)
     near = _Shortlist(view(keys, losses.dtype), keys, np.empty(room, np.int32))
     for row in draw(tickets, len(losses)):
-        positives, negatives = keep_positives(labels[row], keep[row])
-        quota = formulas.negative_quota(positives, negatives, ratio, at_least)
-        if not quota:
-            continue
-        low, high = _bracket(losses[row], labels[row], quota, near)
-        while True:
-            above, within = _split(losses[row], labels[row], low, high, keep[row], near.indices)
-            if above <= quota <= above + within:
-                break
-            low, high = (high, np.inf) if above > quota else (-np.inf, low)
-            keep_positives(labels[row], keep[row])
-        if above < quota:
-            _keep_best(losses[row], near, within, quota - above, keep[row])
+        _mine_row(losses[row], labels[row], ratio, at_least, near, keep[row])
 
 
 @inline
-def keep_positives(labels: Array, keep: Array) -> tuple[int, int]:
-    """Start a row's mask, and count its positives and negatives."""
+def _mine_row(
+    losses: Array, labels: Array, ratio: float, at_least: int, near: _Shortlist, keep: Array
+) -> None:
+    positives, negatives = keep_positives(labels, keep, losses)
+    quota = formulas.negative_quota(positives, negatives, ratio, at_least)
+    if not quota:
+        return
+    low, high = _bracket(losses, labels, quota, near)
+    while True:
+        above, within = _split(losses, labels, low, high, keep, near.indices)
+        wanted = min(quota - above, within)
+        if wanted > 0:
+            _keep_best(losses, near, within, wanted, keep)
+        if wanted >= 0 and _keep_equal(losses, labels, low, quota - above - wanted, keep):
+            return
+        low, high = (high, np.inf) if above > quota else (-np.inf, low)
+        keep_positives(labels, keep, losses)
+
+
+@inline
+def keep_positives(labels: Array, keep: Array, read_next: Array | None) -> tuple[int, int]:
+    """Start a row's mask, and count its positives and negatives, while `read_next` is fetched."""
     positives = negatives = 0
     for start in range(0, len(labels), WIDTH):
+        if read_next is not None:
+            prefetch(read_next, min(start, _STAYS_CACHED))
         own = load_or(labels, start, -1)
         store(keep, start, own > 0)
         positives += lanes.count(own > 0)
@@ -118,12 +129,13 @@ def _split(
 ) -> tuple[int, int]:
     """Keep the negatives above a bracket, and list those within. Count both.
 
-    NaN is above a bracket that has an upper end, and within one that has none.
+    The lower end is not within, so that a crowd of ties there is never listed. NaN is above a
+    bracket that has an upper end, and within one that has none.
     """
     above = within = 0
     for start in range(0, len(losses), WIDTH):
         own = load_or(losses, start, 0)
-        listed = (load_or(labels, start, -1) == 0) & ~(own < low)
+        listed = (load_or(labels, start, -1) == 0) & ~(own <= low)
         if high < np.inf:
             is_above, listed = listed & ~(own <= high), listed & (own <= high)
             store(keep, start, is_above | (load_or(labels, start, -1) > 0))
@@ -139,3 +151,15 @@ def _keep_best(losses: Array, near: _Shortlist, count: int, wanted: int, keep: A
         near.losses[index] = losses[np.uint32(near.indices[index])]
     _turn_into_keys(near, count)
     keep_highest(near.keys, near.indices, count, wanted, keep)
+
+
+@inline
+def _keep_equal(losses: Array, labels: Array, value: float, wanted: int, keep: Array) -> bool:
+    """Keep the first `wanted` negatives with this loss, and tell whether there were so many."""
+    for start in range(0, len(losses) if wanted else 0, WIDTH):
+        is_equal = (load_or(labels, start, -1) == 0) & (load_or(losses, start, 0) == value)
+        for lane in lanes.each(is_equal):
+            keep[start + lane], wanted = True, wanted - 1
+            if not wanted:
+                return True
+    return not wanted

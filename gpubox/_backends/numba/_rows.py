@@ -27,30 +27,35 @@ def map_rows(
 ) -> bool:
     if not _suits_the_kernel(boxes, numbers, rows):
         return definition.map_rows(formula, boxes, numbers, rows, result)
-    flat = [contiguous(x, x.dtype).reshape(-1, 4) for x in boxes]
-    first, last, period = flat[0], flat[-1], len(flat[-1])
-    if period < len(first):  # A vector may then start at any row of the period.
+    first = last = _as_rows(boxes[0])
+    if len(boxes) == 2:
+        last = _as_rows(boxes[1])
+    count, period = len(first), len(last)
+    if period < count:  # A vector may then start at any row of the period.
         last = np.concatenate([last, last[np.arange(WIDTH) % period]])
     is_binary, gives_boxes = len(boxes) == 2, result.ndim > len(rows)
-    result, is_spoiled = result.reshape(first.shape if gives_boxes else -1), np.zeros(1, bool)
-    run_threaded(
-        _kernel_for(formula, is_binary, gives_boxes),
-        len(first),
-        len(first) * (1.5 if is_binary else 0.5),
-        *(first, last, period, tuple(numbers), result, is_spoiled),
-    )
+    if len(rows) != 1:
+        result = result.reshape(first.shape if gives_boxes else -1)
+    fill, is_spoiled = _kernel_for(formula, is_binary, gives_boxes), np.zeros(1, bool)
+    nanoseconds = count * (1.5 if is_binary else 0.5)
+    run_threaded(fill, count, nanoseconds, first, last, period, tuple(numbers), result, is_spoiled)
     return not is_spoiled[0]
+
+
+def _as_rows(boxes: Array) -> Array:
+    boxes = contiguous(boxes, boxes.dtype)
+    return boxes if boxes.ndim == 2 else boxes.reshape(-1, 4)
 
 
 def _suits_the_kernel(
     boxes: Sequence[Array], numbers: Sequence[Any], rows: tuple[int, ...]
 ) -> bool:
     """Whether the numbers are constants, and a second operand only repeats along leading axes."""
-    return (
-        all(isinstance(number, int | float | tuple) for number in numbers)
-        and boxes[0].shape[:-1] == rows
-        and boxes[0].shape[-boxes[-1].ndim :] == boxes[-1].shape
-    )
+    for number in numbers:
+        if not isinstance(number, (float, int, tuple)):
+            return False
+    shape, last = boxes[0].shape, boxes[-1].shape
+    return shape[:-1] == rows and shape[-len(last) :] == last
 
 
 @cache

@@ -36,7 +36,7 @@ def _sample(
     listed = np.empty((2, labels.shape[1] + 2 * WIDTH), np.int32)  # Few pages are ever touched.
     tickets, indices = listed[0], listed[1]
     for image in draw(tasks, len(labels)):
-        positives, negatives = keep_positives(labels[image], keep[image])
+        positives, negatives = keep_positives(labels[image], keep[image], None)
         has_too_many = positives > most_positives
         if has_too_many:
             set_bytes(keep[image], 0)
