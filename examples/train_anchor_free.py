@@ -5,6 +5,7 @@ python examples/train_anchor_free.py BCCD
 
 import argparse
 from functools import lru_cache
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -21,8 +22,8 @@ POINTS = gpubox.anchors.points(SHAPE, STRIDES)
 assign = gpubox.TaskAlignedAssigner(POINTS, from_logits=True)
 
 
-def layer(inputs, outputs, stride=1, dilation=1):
-    convolution = nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False)
+def layer(inputs, outputs, stride=1):
+    convolution = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
@@ -142,6 +143,8 @@ def main():
     parser.add_argument("-o", "--output", default="detector.pt")
     args = parser.parse_args()
 
+    if not find_spec("hotcoco"):
+        parser.error("the scores need gpubox's coco extra: pip install hotcoco")
     torch.manual_seed(args.seed)
     data = gpubox.load(args.path, split=args.train_split)
     test = gpubox.load(args.path, split=args.test_split)

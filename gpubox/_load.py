@@ -59,10 +59,10 @@ def load(
 def read(tree: Tree, format: str, origin: int | None, all_names: bool, **options: Any) -> Table:
     """The raw table of a tree. The options are those that every reader takes."""
     if format == "voc":
-        options |= {"origin": 1 if origin is None else origin, "all_names": all_names}
+        options["origin"] = 1 if origin is None else origin
     elif origin not in (None, 0):
         raise ValueError(f"origin is for VOC files; {format.upper()} counts from 0")
-    return _module(format, "_read").read(tree, **options)
+    return _module(format, "_read").read(tree, all_names=all_names, **options)
 
 
 def format_of(tree: Tree, stated: str | None) -> str:

@@ -140,3 +140,14 @@ def test_a_letterbox_keeps_squares_square_and_leads_back():
 def test_a_thin_strip_can_be_letterboxed():
     window = gpubox.letterbox_window((10, 400), (64, 64))
     assert_allclose(gpubox.crop_boxes([0, 0, 1, 1], window), [0, 0.4875, 1, 0.5125], 1e-6)
+
+
+@pytest.mark.parametrize("rows", [1, 5000])
+def test_an_inverted_anchor_does_not_excuse_an_inverted_box(rows):
+    with pytest.raises(ValueError, match="row 0 cannot be encoded"):
+        gpubox.encode_boxes([[15, 10, 5, 0]] * rows, [[10, 10, 0, 0]] * rows)
+
+
+def test_flags_do_not_widen_the_boxes():
+    flipped = gpubox.flip_boxes(np.float32([[[0, 0, 0.25, 1]]] * 2), horizontal=[1.0, 0.0])
+    assert_array_equal(flipped[:, 0, 0], np.float32([0.75, 0]), strict=True)

@@ -49,6 +49,8 @@ def problems(draw, spoiled=False):
         scores = (rng.normal(size=(*shape, classes)) * pick(0, 2, 40)).astype("f4")
     else:
         scores = rng.random((*shape, classes), "f4").round(pick(0, 1, 6))
+    if settings["from_logits"] and settings["class_cost"] == "softmax" and not spoiled:
+        scores = np.concatenate([scores, scores[..., :1] - 1], -1)  # "No object".
     if spoiled:
         for array in boxes, predicted, scores:
             is_bad = rng.random(array.shape) < 0.03
@@ -211,3 +213,9 @@ def test_settings_are_kept_and_pickled():
 
 def test_scipy_is_not_imported_before_it_is_needed():
     run_python("import sys, gpubox; gpubox.HungarianAssigner(); assert 'scipy' not in sys.modules")
+
+
+def test_no_label_may_name_the_column_of_no_object():
+    assign = HungarianAssigner(class_cost="softmax", from_logits=True)
+    with pytest.raises(ValueError, match="label 3 has no column among the 2"):
+        assign(BOXES, LABELS, PREDICTED[0], SCORES[0, ..., :3])

@@ -84,6 +84,17 @@ def test_ties_and_sides_through_points_in_pixels_and_in_0_to_1(backend, name, rn
 
 
 @each_rule
+@pytest.mark.parametrize("side", [np.nan, -np.inf, -5, 0])
+def test_an_unchecked_size_that_is_not_above_0_leaves_no_point_valid(backend, name, side):
+    scene, call = (
+        scene_for(np.random.default_rng(0), POINTS, 9),
+        {"valid_size": [[side, 60], [44, side]]},
+    )
+    found = RULES[name].run(POINTS, scene, call, backend=backend, check=False)
+    assert (found.matches == -2).all()
+
+
+@each_rule
 def test_valid_sizes_and_ignore_regions(backend, name):
     scene = scene_for(np.random.default_rng(0), POINTS, 9)
     scene = scene._replace(boxes=scene.boxes * np.float32(0.6))
@@ -253,3 +264,14 @@ def test_a_fifth_rule_needs_only_its_formulas(backend):
     found = assign([[0, 0, 24, 8]], [1], predicted, [[1], [0.5], [0.25], [1]])
     assert found.matches.tolist() == [-1, 0, 0, -1]
     assert_allclose(found.quality, [0, 1, 0.5, 0], atol=1e-6)
+
+
+class Named(gpubox.FCOSAssigner):
+    def __init__(self, name):
+        super().__init__(POINTS, radius=2)
+        self.name = name
+
+
+def test_a_subclass_is_pickled_with_its_own_attributes():
+    copy = pickle.loads(pickle.dumps(Named("mine")))
+    assert (type(copy), copy.name, copy.radius) == (Named, "mine", 2)

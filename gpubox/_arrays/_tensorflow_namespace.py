@@ -9,10 +9,10 @@ from ._library import Array
 
 float32, float64, int32, int64 = tf.float32, tf.float64, tf.int32, tf.int64
 
-astype, atan2, exp, log, sqrt = tf.cast, tf.atan2, tf.exp, tf.math.log, tf.sqrt
+astype, atan2, exp, log = tf.cast, tf.atan2, tf.exp, tf.math.log
 concat, isnan, log1p = tf.concat, tf.math.is_nan, tf.math.log1p
 max, min, sum = tf.reduce_max, tf.reduce_min, tf.reduce_sum
-ones_like, stack, unstack = tf.ones_like, tf.stack, tf.unstack
+ones_like, stack = tf.ones_like, tf.stack
 
 
 def cumulative_sum(x: Array, *, axis: int, dtype: Any = None) -> Array:

@@ -42,9 +42,11 @@ class BaseAssigner:
         return getattr(vars(self).get("_operation"), "__match_args__", ())
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._arguments()
+        added = {name: x for name, x in vars(self).items() if name not in ("_operation", "_points")}
+        return self._arguments() | ({"attributes": added} if added else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state.pop("attributes", {}))
         # The constructor of gpubox's own class: a user's subclass may take other arguments.
         own = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("gpubox."))
         own.__init__(self, **state)  # type: ignore[misc]

@@ -11,6 +11,7 @@ from .._arrays import Array, gpu, no_autograph
 from .._backends.protocol import Batch, QueryRule
 from .._core import formulas, outputs, queries
 from .._core.arguments import (
+    FLOAT32,
     number,
     one_of,
     readable_floats,
@@ -23,7 +24,7 @@ from .._core.units import PIXELS_FROM, Units
 from .._dispatch.batch import backend_batch, check_batch_shapes, checked_batch, take_batch
 from .._dispatch.call import call
 from .._dispatch.operands import stack_tensors
-from .._dispatch.operation import FLOAT32, Operation, Spec
+from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route, check_device
 from ._base import BaseAssigner
 from ._predictions import box_target_specs, leading_argument, require_columns
@@ -156,7 +157,8 @@ class QueryMatching(Operation):
         layered, (count, classes) = predicted.ndim == 4, scores.shape[-2:]
         checked = checked_batch(route, _UNITS, boxes, labels) if self.check else None
         if checked:
-            require_columns(checked, classes)
+            has_no_object = self.from_logits and self.class_cost == "softmax"
+            require_columns(checked, classes - has_no_object)
         predicted, scores = (readable_floats(x, FLOAT32) for x in (predicted, scores))
         if predicted.ndim != 3:
             axes = predicted.ndim - 1

@@ -9,11 +9,12 @@ import numpy as np
 
 from .._arrays import Array
 from .._backends.protocol import Force, MatchRule
+from .._core.arguments import FLOAT32, INT32
 from .._core.formulas import Box
 from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.batch import backend_batch, check_batch_shapes, checked_batch, take_batch
 from .._dispatch.faults import warn_if_stranded
-from .._dispatch.operation import FLOAT32, INT32, Operation, Spec
+from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 
 FORCES = {

@@ -78,7 +78,8 @@ class TaskAligned(PointMatching):
     rule_module: ClassVar[ModuleType] = task_aligned
 
     def settings(self) -> tuple[float, ...]:
-        return self.alpha, self.beta, strides_of(self.anchors)[:2][-1]
+        least_side = strides_of(self.anchors)[:2][-1]  # The second level's, if there is one.
+        return self.alpha, self.beta, least_side
 
 
 class TaskAlignedAssigner(PointAssigner):
@@ -97,6 +98,7 @@ class TaskAlignedAssigner(PointAssigner):
         points: From `anchors.points` or `Anchors.from_points`.
         top_k: How many points a box claims.
         keep: How many it keeps once conflicts are settled: 1 for a head that needs no NMS.
+            As in ultralytics, `keep` equal to `top_k` sets no limit, and a box may win more.
         from_logits: Whether scores are logits of a sigmoid, and not probabilities.
         force: "nearest" gives a box that ends with no positive a free point. None does not.
         device, backend, check: As for `Assigner`.

@@ -11,13 +11,13 @@ import numpy as np
 from .._arrays import Array, gpu
 from .._backends.protocol import Batch, PointRule, Predictions
 from .._core import formulas, outputs
-from .._core.arguments import contiguous, readable_floats, require_indexable
+from .._core.arguments import FLOAT32, contiguous, readable_floats, require_indexable
 from .._core.rules import shared
-from .._core.units import PIXELS_FROM
+from .._core.units import Units
 from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.batch import backend_batch, check_batch_shapes, checked_batch, take_batch
 from .._dispatch.faults import warn_if_stranded
-from .._dispatch.operation import FLOAT32, Operation, Spec
+from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 from ._grid import grid_on, to_pixels_by
 from ._predictions import box_target_specs, leading_argument, require_columns
@@ -129,7 +129,8 @@ class PointMatching(Operation):
             self._explain(predictions)
         # A detector gives wild boxes too, so the typical one tells the units.
         reach, units = np.sort(sample.max(axis=1))[len(sample) // 2], self.anchors.units
-        if (units.pixels and 0 < reach <= 1.5) or (units.normalised and reach > PIXELS_FROM):
+        seen = Units.of_reach(reach, "predicted boxes")
+        if (units.pixels and seen.normalised) or (units.normalised and seen.pixels):
             own = "pixels" if units.pixels else "0..1"
             raise ValueError(
                 f"predicted boxes typically end at {reach:.3g}, while the points are in {own}: the "

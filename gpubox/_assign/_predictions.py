@@ -8,7 +8,8 @@ import numpy as np
 from .._arrays import leading_array, library_of
 from .._backends.protocol import Batch
 from .._core import formulas
-from .._dispatch.operation import FLOAT32, INT32, Spec
+from .._core.arguments import FLOAT32, INT32
+from .._dispatch.operation import Spec
 
 
 def leading_argument(boxes: Any, predicted: Any) -> Any:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, gpu, leading_array, no_autograph
-from .._core.arguments import check_variances, contiguous, number, same_shape
+from .._core.arguments import FLOAT32, INT32, check_variances, contiguous, number, same_shape
 from .._core.results import Targets
-from .._core.units import PIXELS_FROM, Units, require_float32_precision
+from .._core.units import Units, require_float32_precision
 from .._dispatch.batch import (
     backend_batch,
     check_batch_shapes,
@@ -21,7 +21,7 @@ from .._dispatch.batch import (
 )
 from .._dispatch.call import call
 from .._dispatch.faults import check_boxes
-from .._dispatch.operation import FLOAT32, INT32, Operation, Spec
+from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route, check_device
 from ._matching import iou_bounds
 from ._predictions import leading_argument
@@ -114,4 +114,4 @@ class ProposalMatching(Operation):
             if (reach := float(reach)) == math.inf:
                 on_host = gpu.move(proposals, None)
                 check_boxes(route.host_backend, on_host, None, "proposals", Units(False, False))
-            checked_batch(route, Units(0 < reach <= 1.5, reach > PIXELS_FROM, "proposals"), *truth)
+            checked_batch(route, Units.of_reach(reach, "proposals"), *truth)

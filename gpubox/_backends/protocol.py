@@ -163,7 +163,7 @@ class Backend(Protocol):
 
     def assign_points(
         self,
-        formulas: ModuleType,
+        module: ModuleType,
         rule: PointRule,
         grid: PointGrid,
         batch: Batch,

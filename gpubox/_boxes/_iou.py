@@ -9,13 +9,13 @@ import numpy as np
 
 from .._arrays import PLAIN, Array, Framework, get_array_module, library_of, no_autograph
 from .._backends import named_backend
-from .._core.arguments import contiguous, one_of, require_indexable
+from .._core.arguments import FLOAT32, FLOAT64, contiguous, one_of, require_indexable
 from .._core.formulas import IOU_KINDS, Box, area, intersection, iou_of_areas, unfused
 from .._core.units import require_float32_precision
 from .._dispatch.call import call
 from .._dispatch.elementwise import evaluate
 from .._dispatch.operands import Workspace, broadcast_shape, gather_boxes, is_live, stack_tensors
-from .._dispatch.operation import FLOAT32, FLOAT64, Operation, Spec
+from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 
 

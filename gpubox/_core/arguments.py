@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays import Array
 from .formulas import Box
 
+BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i4", "i8", "f4", "f8"))
 INDEX_LIMIT = 2**31 - 2**20  # Kernels index an axis in int32, and may step a little past its end.
 
 

@@ -16,6 +16,7 @@ Box = tuple[Any, Any, Any, Any]
 COORDINATE_LIMIT = np.float32(1e18)  # Areas and squared distances stay finite in float32.
 UNIT_LIMIT = 4  # A longer side, or a corner further out, cannot be meant as 0..1.
 LABEL_LIMIT = 2**31 - 1
+EDGE = 1 - 2**-18  # A centre this far along a side counts as on the image's edge.
 MAX_LOG_SCALE = math.log(62.5)
 
 # What `flags` can say of a box.
@@ -130,6 +131,13 @@ def encode(xp: Any, box: Box, anchor: Box, variances: Box) -> Box:
 def encode_padded(xp: Any, box: Box, anchor: Box, variances: Box) -> Box:
     # A box encodes to 0 against itself, and unlike a masked logarithm has a finite gradient.
     padding, unit = is_padding(box), (0.0, 0.0, 1.0, 1.0)
+    # Without an area, an inverted anchor cannot cancel the signs of an inverted box.
+    anchor = (
+        anchor[0],
+        anchor[1],
+        xp.maximum(anchor[0], anchor[2]),
+        xp.maximum(anchor[1], anchor[3]),
+    )
     return encode(xp, choose(xp, padding, unit, box), choose(xp, padding, unit, anchor), variances)
 
 
@@ -187,7 +195,7 @@ def flags(box: Box, label: Any) -> Any:
 
 def is_centred_within(anchor: Box, height: Any, width: Any) -> Any:
     """Whether an anchor lies in an image's valid part. On the edge, give or take rounding, no."""
-    edge = 2 - 2**-17
+    edge = 2 * EDGE
     return (anchor[0] + anchor[2] < width * edge) & (anchor[1] + anchor[3] < height * edge)
 
 
@@ -210,6 +218,6 @@ def unfused(xp: Any, product: Any) -> Any:
     return xp.where(product == product, product, math.nan)
 
 
-def negative_quota(positives: int, negatives: int, ratio: float, at_least: int) -> int:
-    """How many negatives mining keeps in a row."""
-    return int(min(max(ratio * positives + 1e-6, at_least), negatives))
+def negative_quota(xp: Any, wanted: Any, at_least: Any, negatives: Any) -> Any:
+    """Its whole part is how many negatives to mine. `wanted` is the ratio times the positives."""
+    return xp.minimum(negatives, xp.maximum(at_least, wanted + 1e-6))

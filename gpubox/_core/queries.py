@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from .formulas import Box, centre_shift, giou, iou
+from .outputs import is_probability
 
 _ALPHA, _EPSILON = 0.25, 1e-8
 
@@ -11,7 +12,7 @@ _ALPHA, _EPSILON = 0.25, 1e-8
 def is_score(score: Any, from_logits: bool) -> Any:
     if from_logits:
         return abs(score) < math.inf
-    return (score >= 0.0) & (score <= 1.0)
+    return is_probability(score)
 
 
 def focal_cost(xp: Any, yes: Any, no: Any) -> Any:

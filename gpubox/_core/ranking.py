@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, get_array_module
-from .arguments import contiguous
-
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+from .arguments import FLOAT32, FLOAT64, contiguous
 
 
 def ranking_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

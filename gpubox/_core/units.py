@@ -8,6 +8,7 @@ from .._arrays import Array
 from .formulas import UNIT_LIMIT
 
 PIXELS_FROM = 16  # Anchors or an image that span more than this are not in 0..1.
+_UNIT_END = 1.5  # Boxes in 0..1 may overhang so far.
 
 
 class Units(NamedTuple):
@@ -17,7 +18,12 @@ class Units(NamedTuple):
     pixels: bool
     measured: str = "anchors"  # What messages call them.
 
-    def require_size(self, longest_side: float, name: str, measured: str = "anchors") -> None:
+    @classmethod
+    def of_reach(cls, reach: float, measured: str) -> "Units":
+        """Those of boxes whose far corners lie at about `reach`."""
+        return cls(0 < reach <= _UNIT_END, reach > PIXELS_FROM, measured)
+
+    def require_size(self, longest_side: float, name: str) -> None:
         """Refuse an image size in other units than these."""
         if self.normalised and longest_side > UNIT_LIMIT:
             given, own, advice = "in pixels", "0..1", "The whole image is (1, 1)"
@@ -26,13 +32,13 @@ class Units(NamedTuple):
         else:
             return
         raise ValueError(
-            f"{name} seems to be {given}, while the {measured} are in {own}: the units differ. "
-            f"{advice}"
+            f"{name} seems to be {given}, while the {self.measured} are in {own}: "
+            f"the units differ. {advice}"
         )
 
 
 def in_unit(*values: float) -> bool:
-    return bool(min(values) >= -0.5 and max(values) <= 1.5)
+    return bool(min(values) >= -0.5 and max(values) <= _UNIT_END)
 
 
 def require_float32_precision(boxes: Array, name: str) -> None:

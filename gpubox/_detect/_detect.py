@@ -12,6 +12,8 @@ from .._backends.protocol import DetectRule
 from .._boxes import decode_boxes
 from .._core import outputs
 from .._core.arguments import (
+    FLOAT32,
+    INT32,
     check_variances,
     contiguous,
     height_and_width,
@@ -24,10 +26,10 @@ from .._core.arguments import (
 from .._core.formulas import Box
 from .._core.ranking import ranking_dtype
 from .._core.results import Detections
-from .._core.units import PIXELS_FROM, Units, require_float32_precision
+from .._core.units import Units, require_float32_precision
 from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.call import call
-from .._dispatch.operation import FLOAT32, INT32, Operation, Spec
+from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 
 MAX_DETECTIONS = 1_000_000  # Results are padded to this many rows an image, at 24 bytes each.
@@ -179,11 +181,10 @@ class Detection(Operation):
     def _check_corners(self, boxes: Array) -> None:
         require_float32_precision(boxes, "boxes")
         if self.clip:
-            # A detector gives wild boxes too, so the typical centre tells the units.
+            # A detector gives wild boxes too, so the typical far corner tells the units.
             sample = boxes[0, :: 1 + boxes.shape[1] // 64].astype(np.float32)
             reach = float(np.median(np.maximum(sample[:, 2], sample[:, 3])))
-            units = Units(0 < reach <= 1.5, reach > PIXELS_FROM)
-            units.require_size(max(self.clip), "clip", "boxes")
+            Units.of_reach(reach, "boxes").require_size(max(self.clip), "clip")
 
     def _explain(self, boxes: Array, scores: Array) -> None:
         for name, values, valid, complaint in (

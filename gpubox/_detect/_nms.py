@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._arrays import Array, gpu, no_autograph
-from .._core.arguments import contiguous, iou_above, number, require_indexable
+from .._core.arguments import FLOAT32, INT64, contiguous, iou_above, number, require_indexable
 from .._core.ranking import rankable
 from .._core.units import require_float32_precision
 from .._dispatch.call import call
 from .._dispatch.faults import check_boxes
-from .._dispatch.operation import FLOAT32, INT64, Operation, Spec
+from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 
 

@@ -75,10 +75,7 @@ class PreparedAnchors:
 
     def plan(self, backend: Backend, device: int | None) -> Any:
         """What a backend searches these anchors with."""
-        key = backend, device
-        if key not in self._copies:
-            self._copies[key] = backend.prepare(self.columns)
-        return self._copies[key]
+        return self.kept((backend, device), lambda: backend.prepare(self.columns))
 
     def kept(self, key: Any, make: Callable[[], Any]) -> Any:
         """Something that is derived from these anchors once."""

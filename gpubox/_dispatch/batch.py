@@ -8,11 +8,10 @@ import numpy as np
 from .._arrays import Array, get_array_module, library_of, to_plain
 from .._backends import named_backend
 from .._backends.protocol import Batch
-from .._core.arguments import contiguous, require_indexable, same_shape
+from .._core.arguments import FLOAT32, INT32, INT64, contiguous, require_indexable, same_shape
 from .._core.formulas import LABEL_LIMIT
 from .._core.units import Units, require_float32_precision
 from .faults import check_boxes
-from .operation import FLOAT32, INT32, INT64
 from .route import Route
 
 

@@ -44,7 +44,9 @@ def call_loss(operation: Operation, *given: Any, return_gradient: bool) -> Any:
     if return_gradient:
         loss, *gradients = no_compilers(_with_gradients)(operation, given)
         return _as_scalar(loss), *gradients
-    return _as_scalar(call(operation, *given)[0])
+    # Any tensor of a list may be the one that records a gradient.
+    outputs = map(stack_tensors, given[: operation.differentiable], operation.arguments)
+    return _as_scalar(call(operation, *outputs, *given[operation.differentiable :])[0])
 
 
 def _with_gradients(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:

@@ -95,6 +95,10 @@ def stack_tensors(x: Any, name: str) -> Array:
     tensors = {key: item for key, item in items.items() if library_of(item) is not PLAIN}
     if not tensors:
         return x
+    first = next(iter(tensors.values()))
+    if "int" in str(first.dtype) and all(_are_alike(item, first) for item in items.values()):
+        library: Any = library_of(first)
+        return library.xp.stack(list(items.values()), axis=0)  # Labels must stay integers.
     order = tensors | items  # A tensor leads.
     space, arrays = gather(**order)
     by_name = dict(zip(order, arrays, strict=True))
@@ -102,6 +106,10 @@ def stack_tensors(x: Any, name: str) -> Array:
     if space.library is PLAIN:
         return space.home.wrap(np.stack(parts))
     return space.library.xp.stack(parts, axis=0)
+
+
+def _are_alike(a: Any, b: Array) -> bool:
+    return library_of(a) is library_of(b) and a.dtype == b.dtype and a.shape == b.shape
 
 
 def as_operand(library: Library, x: Array, name: str) -> Array:

@@ -12,8 +12,6 @@ from .route import Route
 Spec = tuple[tuple[Any, ...], np.dtype[Any]]
 """A result's shape and dtype. A size of None is unknown."""
 
-BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("?", "i4", "i8", "f4", "f8"))
-
 
 class Operation(ABC):
     """What gpubox knows of one kind of call. `call` derives the rest, for each library and tracer.
@@ -100,7 +98,7 @@ def execute(
     operation: Operation, given: Sequence[Any], buffers: Sequence[Array] | None = None
 ) -> Sequence[Array]:
     """An operation's results in the caller's library, or in `buffers` on the backend's device."""
-    route = Route(operation.lead(*given), operation.backend, getattr(operation, "device", None))
+    route = Route(operation.lead(*given), operation.backend, operation.wanted_device)
     scope = route.scope and route.scope.__enter__()  # On the host, `with` would only cost time.
     try:
         arrays = operation.take(route, *given)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array
-from .._core.arguments import contiguous, is_half, require_indexable, same_shape
+from .._core.arguments import INT32, INT64, contiguous, is_half, require_indexable, same_shape
 from .._core.ranking import ranking_dtype
-from .._dispatch.operation import INT32, INT64
 
 
 def check_logits_and_labels(logits: Any, labels: Any, has_background: bool) -> None:

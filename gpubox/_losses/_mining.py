@@ -9,6 +9,9 @@ import numpy as np
 
 from .._arrays import Array, Framework, no_autograph
 from .._core.arguments import (
+    BOOL,
+    INT32,
+    INT64,
     contiguous,
     number,
     readable_floats,
@@ -18,7 +21,7 @@ from .._core.arguments import (
 )
 from .._core.ranking import ranking_dtype
 from .._dispatch.call import call
-from .._dispatch.operation import BOOL, INT32, INT64, Operation, Spec
+from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 from ._traced_mining import traced_mining
 
@@ -66,6 +69,7 @@ class Mining(Operation):
     arguments = "losses", "positive_mask"
 
     def take(self, route: Route, losses: Any, labels: Any) -> Sequence[Array]:
+        # The inherited loop would be a twentieth of a small call.
         return route.take(losses, "losses"), route.take(labels, "positive_mask")
 
     def check_shapes(self, losses: Any, labels: Any) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 
 from .._arrays import Array, Framework, no_autograph
 from .._backends.protocol import Mined, MultiboxBatch
-from .._core.arguments import number, require_indexable, same_shape
+from .._core.arguments import BOOL, number, require_indexable, same_shape
 from .._core.ranking import ranking_dtype
 from .._core.results import Targets
 from .._dispatch.call import call_loss
-from .._dispatch.operation import BOOL, Operation, Spec
+from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 from ._inputs import as_flat, as_labels, as_rows, check_logits_and_labels, gradient_dtype
 from ._mining import mining_settings

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, library_of, no_autograph, to_plain
-from .._core.arguments import number, require_indexable, whole_number
+from .._core.arguments import BOOL, number, require_indexable, whole_number
 from .._dispatch.call import call
-from .._dispatch.operation import BOOL, Operation, Spec
+from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 from ._mining import signed_labels
 

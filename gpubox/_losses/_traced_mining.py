@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Framework
-from .._core.formulas import rank_key, unfused
+from .._core.formulas import negative_quota, rank_key, unfused
 
 _BITS_OF_INFINITY = {32: 0xFF << 23, 64: 0x7FF << 52}
 
@@ -20,8 +20,8 @@ def traced_mining(
         positive, negative = labels > 0, labels == 0
 
     positives, negatives = (xp.astype(_count(xp, x), xp.float64) for x in (positive, negative))
-    wanted = xp.maximum(float(at_least), unfused(xp, positives * ratio) + 1e-6)
-    quota = xp.astype(xp.minimum(wanted, negatives), xp.int32)
+    wanted = unfused(xp, positives * ratio)
+    quota = xp.astype(negative_quota(xp, wanted, float(at_least), negatives), xp.int32)
 
     keys = _rank_keys(framework, losses, negative)
     cut = _kth_largest(framework, keys, quota)

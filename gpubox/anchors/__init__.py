@@ -1,12 +1,12 @@
-"""Anchors of well-known detectors, and the two builders behind them.
+"""Anchors of well-known detectors, the builders behind them, and fitting.
 
 Anchors are ordered by level (fine to coarse), row, column, then box within the cell. They are in
 0..1 unless `pixels=True`.
 """
 
 from ._anchors import Anchors
-from ._builders import grid, points, ssd
-from ._fit import fit, from_shapes
+from ._builders import from_shapes, grid, points, ssd
+from ._fit import fit
 from ._presets import retinanet, ssd300, ssd512, ssd_mobilenet300, ssdlite320
 
 __all__ = [

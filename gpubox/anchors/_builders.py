@@ -127,10 +127,47 @@ def points(
         offset: Where in its cell a point is: 0.5 for YOLO, 0 for FCOS and ATSS.
         scale: 8 for ATSS, which compares boxes with these squares.
     """
-    shape, steps = height_and_width(image_shape), _positive(strides, "strides").tolist()
-    grids = [[math.ceil(side / stride) for side in shape] for stride in steps]
+    steps = _positive(strides, "strides").tolist()
+    grids = covering_grids(height_and_width(image_shape), steps)
     sizes = [number(scale, "scale", 1e-3, 1e3) * stride for stride in steps]
     return grid(image_shape, grids, sizes, steps=steps, offset=offset, pixels=pixels)
+
+
+@constant_when_compiled
+def from_shapes(
+    image_shape: Sequence[int],
+    strides: Sequence[float],
+    shapes: Sequence[Sequence[Sequence[float]]],
+    *,
+    pixels: bool = False,
+) -> Anchors:
+    """Anchors with each level's own widths and heights at the centre of every cell, as in YOLO.
+
+    >>> gpubox.anchors.from_shapes((64, 96), (16, 32), [[(10, 13), (16, 30)], [(62, 45)]])
+    Anchors(54 boxes, grids=((4, 6), (2, 3)), per_cell=(2, 1))
+
+    Args:
+        image_shape: The network's input, (height, width).
+        strides: Each level's distance between cells, in pixels. The cells cover the image.
+        shapes: For each level, a list of (width, height) in pixels.
+    """
+    size = height_and_width(image_shape)
+    grids = covering_grids(size, strides)
+    cells = [np.array(level, float) for level in shapes]
+    is_valid = (c.ndim == 2 and c.shape[1] == 2 and ((c > 0) & (c < np.inf)).all() for c in cells)
+    if len(cells) != len(grids) or not all(is_valid):
+        raise ValueError(
+            f"shapes must hold a list of (width, height) above 0 for each of {len(grids)} strides"
+        )
+    return tile(size, grids, cells, list(strides), 0.5, pixels)
+
+
+def covering_grids(size: tuple[float, float], strides: Sequence[float]) -> list[tuple[int, int]]:
+    """The rows and columns of cells that cover an image at each stride."""
+    if np.ndim(strides) != 1 or not len(strides):
+        raise TypeError(f"strides must be a list, such as [8, 16, 32]; got {strides!r}")
+    steps = [number(stride, "strides", 1, math.inf) for stride in strides]
+    return [(math.ceil(size[0] / step), math.ceil(size[1] / step)) for step in steps]
 
 
 def _require_lists(**arguments: Any) -> None:

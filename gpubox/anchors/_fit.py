@@ -1,4 +1,4 @@
-"""Anchors of free shapes, and fitting those shapes to a dataset."""
+"""Fitting the shapes of anchors to a dataset."""
 
 import math
 from collections.abc import Sequence
@@ -8,40 +8,11 @@ import numpy as np
 
 from .._arrays import Array, to_numpy
 from .._core.arguments import height_and_width, number, whole_number
+from .._core.formulas import UNIT_LIMIT
 from ._anchors import Anchors
-from ._builders import tile
-from ._levels import Level
+from ._builders import covering_grids, from_shapes
+from ._levels import MAX_SHAPES, Level
 from ._search import best_shapes
-
-MAX_SHAPES = 64
-
-
-def from_shapes(
-    image_shape: Sequence[int],
-    strides: Sequence[float],
-    shapes: Sequence[Sequence[Sequence[float]]],
-    *,
-    pixels: bool = False,
-) -> Anchors:
-    """Anchors with each level's own widths and heights at the centre of every cell, as in YOLO.
-
-    >>> gpubox.anchors.from_shapes((64, 96), (16, 32), [[(10, 13), (16, 30)], [(62, 45)]])
-    Anchors(54 boxes, grids=((4, 6), (2, 3)), per_cell=(2, 1))
-
-    Args:
-        image_shape: The network's input, (height, width).
-        strides: Each level's distance between cells, in pixels. The cells cover the image.
-        shapes: For each level, a list of (width, height) in pixels.
-    """
-    size = height_and_width(image_shape)
-    grids = _grids(size, strides)
-    cells = [np.array(level, float) for level in shapes]
-    is_valid = (c.ndim == 2 and c.shape[1] == 2 and ((c > 0) & (c < np.inf)).all() for c in cells)
-    if len(cells) != len(grids) or not all(is_valid):
-        raise ValueError(
-            f"shapes must hold a list of (width, height) above 0 for each of {len(grids)} strides"
-        )
-    return tile(size, grids, cells, list(strides), 0.5, pixels)
 
 
 def fit(
@@ -87,7 +58,7 @@ def fit_shapes(
 ) -> list[list[tuple[float, float]]]:
     """The `shapes` of `fit`'s anchors, by rising area and short enough to type."""
     height, width = size = height_and_width(image_shape)
-    grids = _grids(size, strides)
+    grids = covering_grids(size, strides)
     given: Any = [per_cell] * len(grids) if np.ndim(per_cell) == 0 else per_cell
     counts = [whole_number(count, "per_cell", 1) for count in given]
     if len(counts) != len(grids):
@@ -113,13 +84,6 @@ def fit_shapes(
     ]
 
 
-def _grids(size: tuple[float, float], strides: Sequence[float]) -> list[tuple[int, int]]:
-    if np.ndim(strides) != 1 or not len(strides):
-        raise TypeError(f"strides must be a list, such as [8, 16, 32]; got {strides!r}")
-    steps = [number(stride, "strides", 1, math.inf) for stride in strides]
-    return [(math.ceil(size[0] / step), math.ceil(size[1] / step)) for step in steps]
-
-
 def _real_boxes(source: Any, letterbox: Sequence[int] | None) -> Array:
     if hasattr(source, "all_boxes"):  # A dataset, whose layer lies above this one.
         source = source.all_boxes(letterbox=letterbox)
@@ -132,7 +96,7 @@ def _real_boxes(source: Any, letterbox: Sequence[int] | None) -> Array:
     sides = boxes[:, 2:] - boxes[:, :2]
     if not np.isfinite(boxes).all() or (sides < 0).any():
         raise ValueError("boxes must be finite corners, with x1 <= x2 and y1 <= y2")
-    if np.abs(boxes).max(initial=0) > 2:
+    if np.abs(boxes).max(initial=0) > UNIT_LIMIT:
         raise ValueError(
             "the boxes seem to be in pixels, but must be in 0..1: use normalize_bboxes"
         )

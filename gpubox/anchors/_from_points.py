@@ -7,6 +7,7 @@ import numpy as np
 
 from .._arrays import Array, to_numpy
 from .._core.arguments import require_indexable, require_real
+from ._levels import fit_lattice
 
 
 def read_points(points: Any, strides: Any) -> tuple[Array, Array]:
@@ -38,12 +39,8 @@ def find_levels(centres: Array, strides: Array) -> tuple[Any, Any, Any]:
 
 def _read_level(centres: Array, stride: float) -> tuple[Any, float, Any]:
     columns = int(np.count_nonzero(centres[:, 1] == centres[0, 1]))
-    rows = len(centres) // columns
-    last = np.array([columns - 1, rows - 1])
-    steps = np.where(last, (centres[-1] - centres[0]) / np.maximum(last, 1), stride)
-    cells = np.stack(np.divmod(np.arange(len(centres)), columns)[::-1], 1)
-    is_grid = abs(centres[0] + cells * steps - centres).max() <= stride / 100
-    if not is_grid or rows * columns != len(centres) or steps.min() <= 0:
+    steps, error = fit_lattice(centres, columns, stride)
+    if error > stride / 100 or steps.min() <= 0:
         raise ValueError(
             f"the points of stride {stride:g} are no regular grid of x and y, listed row by row"
         )
@@ -52,4 +49,4 @@ def _read_level(centres: Array, stride: float) -> tuple[Any, float, Any]:
             f"the points of stride {stride:g} are {steps.min():g} apart, so not in pixels. "
             "Multiply points that count cells by their strides"
         )
-    return (rows, columns), stride, (*centres[0].tolist(), *steps.tolist())
+    return (len(centres) // columns, columns), stride, (*centres[0].tolist(), *steps.tolist())

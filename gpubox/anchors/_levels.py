@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 
+MAX_SHAPES = 64
+
 
 class Level(NamedTuple):
     """A grid of cells. The pairs are x and y."""
@@ -36,13 +38,21 @@ def levels_of(anchors: Floats) -> list[Level]:
         own = centres[: count * per_cell : per_cell]
         columns = _leading(_same(own[:, 1:], own[0, 1:]))
         cells = np.array([columns, count // columns])
-        step = np.where(cells > 1, (own[-1] - own[0]) / np.maximum(cells - 1, 1), 1)
-        lattice = own[0] + np.indices((count // columns, columns)).reshape(2, -1).T[:, ::-1] * step
-        if len(levels) > 9 or per_cell > 32 or count % columns or not _same(own, lattice).all():
+        step, error = fit_lattice(own, columns, 1)
+        if len(levels) > 9 or per_cell > MAX_SHAPES or error >= 1e-5:
             return []
         levels.append(Level(tuple(cells), tuple(own[0]), tuple(step), per_cell))
         centres, sides = centres[count * per_cell :], sides[count * per_cell :]
     return levels if any(max(level.cells) > 1 for level in levels) else []
+
+
+def fit_lattice(centres: Floats, columns: int, lone_step: float) -> tuple[Floats, float]:
+    """The x and y steps of centres listed row by row, and how far the worst is off that lattice."""
+    rows, spare = divmod(len(centres), columns)
+    last = np.array([columns - 1, rows - 1])
+    steps = np.where(last, (centres[-1] - centres[0]) / np.maximum(last, 1), lone_step)
+    cells = np.stack(np.divmod(np.arange(len(centres)), columns)[::-1], 1)
+    return steps, np.inf if spare else abs(centres[0] + cells * steps - centres).max()
 
 
 def _same(a: Floats, b: Floats) -> NDArray[np.bool_]:

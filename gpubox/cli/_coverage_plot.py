@@ -15,29 +15,27 @@ if TYPE_CHECKING:
 _MAX_POINTS = 20_000
 
 
-def plot_coverage(
-    path: Path, fit: Coverage, matcher: Matcher, *, title: str, anchors_name: str
-) -> None:
+def plot_coverage(path: Path, coverage: Coverage, matcher: Matcher, *, title: str) -> None:
     """Draw box sizes against anchor sizes, beside the spread of best IoU."""
-    lettering = Lettering([anchors_name])
+    lettering = Lettering([matcher.name])
     with drawing(path, (11, 5.4), lettering) as figure:
         left, right = figure.subplots(1, 2)
-        _draw_sizes(left, fit, matcher, lettering(anchors_name))
-        _draw_best_iou(right, fit, matcher)
+        _draw_sizes(left, coverage, matcher, lettering(matcher.name))
+        _draw_best_iou(right, coverage, matcher)
         figure.suptitle(title, fontweight="bold", fontsize=11)
         figure.legend(loc="outside lower center", ncols=4, frameon=False)
 
 
-def _draw_sizes(axes: "Axes", fit: Coverage, matcher: Matcher, anchors_name: str) -> None:
+def _draw_sizes(axes: "Axes", coverage: Coverage, matcher: Matcher, anchors_name: str) -> None:
     from matplotlib.ticker import LogLocator
 
-    shown = np.random.default_rng(0).permutation(len(fit.labels))[:_MAX_POINTS]
-    colours = [COLOURS[outcome] for outcome in fit.outcomes[shown]]
+    shown = np.random.default_rng(0).permutation(len(coverage.labels))[:_MAX_POINTS]
+    colours = [COLOURS[outcome] for outcome in coverage.outcomes[shown]]
     area, alpha = (30, 0.9) if len(shown) < 500 else (7, 0.5)
     # Without the input's size, a side is a percentage.
     scale = np.array(matcher.input_shape or (100, 100))[::-1]
     unit = "input pixels" if matcher.input_shape else "% of the input's"
-    boxes = sides(fit.boxes) * scale
+    boxes = sides(coverage.boxes) * scale
     axes.scatter(boxes[shown, 0], boxes[shown, 1], c=colours, s=area, alpha=alpha, linewidths=0)
     shapes = np.unique(sides(matcher.anchors).round(4), axis=0) * scale
     axes.plot(*shapes.T, "k+", markersize=7, label=f"anchors ({anchors_name})")
@@ -54,8 +52,8 @@ def _draw_sizes(axes: "Axes", fit: Coverage, matcher: Matcher, anchors_name: str
     axes.grid(alpha=0.25)
 
 
-def _draw_best_iou(axes: "Axes", fit: Coverage, matcher: Matcher) -> None:
-    groups = [fit.best_iou[fit.outcomes == outcome] for outcome in Outcome]
+def _draw_best_iou(axes: "Axes", coverage: Coverage, matcher: Matcher) -> None:
+    groups = [coverage.best_iou[coverage.outcomes == outcome] for outcome in Outcome]
     axes.hist(
         groups,
         bins=40,

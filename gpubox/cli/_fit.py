@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..anchors._fit import fit_shapes, from_shapes
+from ..anchors import from_shapes
+from ..anchors._fit import fit_shapes
 from ..data._messages import counted
 from . import _matching, _reading
+from ._anchors import read_anchors
 from ._coverage import measure, prospects
 from ._files import check_output, protect_dataset, replacing
 from ._matching import Matcher
@@ -41,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.output:
         check_output(args.output, [".npy"])
-    before = Matcher(args, _matching.read_anchors(args.anchors, args.image_shape))
+    before = Matcher(args, read_anchors(args.anchors, args.image_shape))
     data = _reading.load(args)
     if args.output:
         protect_dataset(args.output, data, args.anchors)

@@ -44,33 +44,33 @@ def run(args: argparse.Namespace) -> None:
     if args.plot:
         protect_dataset(args.plot, data, args.anchors)
     data.check_image_sizes(progress=True)
-    fit = measure(data, matcher)
-    facts = _facts(data, matcher, fit, matcher.name)
+    coverage = measure(data, matcher)
+    facts = _facts(data, matcher, coverage)
     if args.plot:
-        plot_coverage(args.plot, fit, matcher, title=facts["verdict"], anchors_name=matcher.name)
+        plot_coverage(args.plot, coverage, matcher, title=facts["verdict"])
     if args.json:
         print(json.dumps(facts, indent=2))
     else:
         _print_summary(data, matcher, facts)
 
 
-def _facts(data: Dataset, matcher: Matcher, fit: Coverage, anchors_name: str) -> dict[str, Any]:
-    size_bins = np.digitize(sizes(fit.boxes), _SIZE_EDGES[1:-1])
+def _facts(data: Dataset, matcher: Matcher, coverage: Coverage) -> dict[str, Any]:
+    size_bins = np.digitize(sizes(coverage.boxes), _SIZE_EDGES[1:-1])
     findings = data.report.findings()
     return {
         "images": len(data),
-        "anchors": {"name": anchors_name, "count": len(matcher.anchors)},
+        "anchors": {"name": matcher.name, "count": len(matcher.anchors)},
         "settings": matcher.settings,
         "input": {"shape": matcher.input_shape, "letterbox": bool(matcher.letterbox)},
-        "verdict": _verdict(fit, matcher),
-        "prospects": prospects(fit, matcher)._asdict(),
-        "all": _tally(fit, np.ones(len(fit.labels), bool)),
+        "verdict": _verdict(coverage, matcher),
+        "prospects": prospects(coverage, matcher)._asdict(),
+        "all": _tally(coverage, np.ones(len(coverage.labels), bool)),
         "classes": [
-            {"name": name, "label": label, **_tally(fit, fit.labels == label)}
+            {"name": name, "label": label, **_tally(coverage, coverage.labels == label)}
             for label, name in enumerate(data.class_names, 1)
         ],
         "sizes": [
-            {"from": low, "to": high, **_tally(fit, size_bins == index)}
+            {"from": low, "to": high, **_tally(coverage, size_bins == index)}
             for index, (low, high) in enumerate(pairwise(_SIZE_EDGES))
         ],
         "report": {
@@ -80,8 +80,8 @@ def _facts(data: Dataset, matcher: Matcher, fit: Coverage, anchors_name: str) ->
     }
 
 
-def _tally(fit: Coverage, chosen: NDArray[np.bool_]) -> dict[str, Any]:
-    outcomes, best_iou = fit.outcomes[chosen], fit.best_iou[chosen]
+def _tally(coverage: Coverage, chosen: NDArray[np.bool_]) -> dict[str, Any]:
+    outcomes, best_iou = coverage.outcomes[chosen], coverage.best_iou[chosen]
     return {
         "boxes": len(outcomes),
         **{outcome.name.lower(): int((outcomes == outcome).sum()) for outcome in Outcome},
@@ -89,18 +89,18 @@ def _tally(fit: Coverage, chosen: NDArray[np.bool_]) -> dict[str, Any]:
     }
 
 
-def _verdict(fit: Coverage, matcher: Matcher) -> str:
+def _verdict(coverage: Coverage, matcher: Matcher) -> str:
     """The fit in one sentence, with its cause where the boxes are simply too small."""
-    if not len(fit.labels):
+    if not len(coverage.labels):
         return "There are no boxes to match."
     if matcher.threshold is None:
-        return f"The rule itself gives {fit.share:.0%} of the boxes a positive."
-    missed = fit.outcomes != Outcome.OVER_THRESHOLD
+        return f"The rule itself gives {coverage.share:.0%} of the boxes a positive."
+    missed = coverage.outcomes != Outcome.OVER_THRESHOLD
     # A box inside an anchor has their ratio of areas as its IoU.
     least_size = sizes(matcher.anchors).min() * math.sqrt(matcher.threshold)
-    too_small = np.mean(missed & (sizes(fit.boxes) < least_size))
+    too_small = np.mean(missed & (sizes(coverage.boxes) < least_size))
     if too_small < _WORRYING_SHARE:
-        return f"{fit.share:.0%} of the boxes have an anchor over the threshold."
+        return f"{coverage.share:.0%} of the boxes have an anchor over the threshold."
     limit = f"{least_size:.1%} of the image's side"
     if matcher.input_shape:
         limit = f"{least_size * math.sqrt(math.prod(matcher.input_shape)):.3g} input pixels a side"

@@ -4,28 +4,17 @@ import argparse
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import cached_property, partial
-from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import Assigner, ATSSAssigner, FCOSAssigner, anchors, normalize_bboxes
+from .. import Assigner, ATSSAssigner, FCOSAssigner, anchors
 from .._assign import FORCES
-from .._core.units import PIXELS_FROM
 from ..data import Dataset
 from ..data._messages import progress_bar
+from ._anchors import FIXED_PRESETS, PRESET_NAMES, read_anchors
 
-# Each with the side of its square input.
-_PRESETS: dict[str, tuple[Callable[[], Any], int]] = {
-    "ssd300": (anchors.ssd300, 300),
-    "ssd300-coco": (partial(anchors.ssd300, "coco"), 300),
-    "ssd300-torchvision": (partial(anchors.ssd300, "torchvision"), 300),
-    "ssd512": (anchors.ssd512, 512),
-    "ssdlite320": (anchors.ssdlite320, 320),
-    "ssd_mobilenet300": (anchors.ssd_mobilenet300, 300),
-}
-_PRESET_NAMES = ", ".join([*_PRESETS, "retinanet"])
 _FORCE_RULES = {rule or "none": rule for rule in FORCES}
 # Each with the side of its anchors in strides.
 _POINT_RULES: dict[str, tuple[Callable[..., Any], int]] = {
@@ -51,7 +40,7 @@ def add_options(parser: argparse.ArgumentParser, *, fitting: bool = False) -> No
         "--anchors",
         metavar="PRESET|FILE.npy",
         help="the anchors to compare with: " * fitting
-        + f"one of {_PRESET_NAMES}, or a file of (A, 4) corners (default: ssd300)",
+        + f"one of {PRESET_NAMES}, or a file of (A, 4) corners (default: ssd300)",
     )
     add(
         "--image-shape",
@@ -73,9 +62,8 @@ def add_options(parser: argparse.ArgumentParser, *, fitting: bool = False) -> No
     add("--ignore-from", type=float, metavar="IOU", help="ignore other anchors from this IoU up")
     add(
         "--force",
-        choices=_FORCE_RULES,
-        default="bipartite",
-        help="how a box under the threshold gets an anchor (default: bipartite)",
+        choices=[*_FORCE_RULES, "nearest"],
+        help="how a box under the threshold gets an anchor (default: bipartite or nearest)",
     )
     add(
         "--variances",
@@ -163,7 +151,7 @@ class Matcher:
 
     def _use_points(self, args: argparse.Namespace) -> None:
         unused = [name for name, value in _IOU_DEFAULTS.items() if getattr(args, name) != value]
-        if unused or args.force not in ("bipartite", "none"):
+        if unused or args.force not in (None, "nearest", "none"):
             option = f"--{unused[0].replace('_', '-')}" if unused else f"--force {args.force}"
             raise ValueError(f"{option} belongs to --assigner iou, not to {args.assigner}")
         kind, scale = _POINT_RULES[args.assigner]
@@ -177,10 +165,12 @@ class Matcher:
     def _use_iou(self, args: argparse.Namespace, boxes: Any) -> None:
         if args.point_strides:
             raise ValueError("--strides belongs to --assigner atss or fcos")
+        if args.force == "nearest":
+            raise ValueError("--force nearest belongs to --assigner atss or fcos")
         if boxes is None:
             boxes = read_anchors(args.anchors, args.image_shape)
-            if args.anchors in _PRESETS:
-                side = _PRESETS[args.anchors][1]
+            if args.anchors in FIXED_PRESETS:
+                side = int(boxes.image_shape[0])
                 if args.image_shape not in (None, (side, side)):
                     raise ValueError(f"{args.anchors} has a fixed input size of {side},{side}")
                 self.input_shape = side, side
@@ -189,7 +179,7 @@ class Matcher:
             "threshold": args.threshold,
             "inclusive": args.inclusive,
             "ignore_from": args.ignore_from,
-            "force": _FORCE_RULES[args.force],
+            "force": _FORCE_RULES[args.force or "bipartite"],
             "variances": args.variances,
         }
 
@@ -230,27 +220,3 @@ class Matcher:
         size = max(1, min(_MAX_BATCH, _TARGETS_PER_BATCH // len(self.anchors)))
         for start in progress_bar(range(0, len(data), size), "Assigning", "batch", shown=True):
             yield range(start, min(start + size, len(data)))
-
-
-def read_anchors(source: str, image_shape: tuple[int, ...] | None) -> Any:
-    """The anchors of `--anchors`, in 0..1."""
-    if source in _PRESETS:
-        return _PRESETS[source][0]()
-    if source == "retinanet":
-        if not image_shape:
-            raise ValueError("retinanet needs the network's input size: add --image-shape H,W")
-        return anchors.retinanet(image_shape)
-    if not source.lower().endswith(".npy"):
-        raise ValueError(f"--anchors is {source!r}; expected {_PRESET_NAMES} or a .npy file")
-
-    try:
-        boxes = np.lib.format.open_memmap(source, "r")
-    except (ValueError, SyntaxError, TokenError) as error:  # The header is read as Python.
-        raise ValueError(f"{source!r} is not a .npy file of numbers ({error})") from None
-    if boxes.ndim != 2 or boxes.shape[1] != 4 or boxes.dtype.kind not in "iuf":
-        raise ValueError(f"{source!r} must hold (A, 4) numbers, got {boxes.dtype} {boxes.shape}")
-    if not boxes.max(initial=0) > PIXELS_FROM:
-        return np.array(boxes)
-    if not image_shape:
-        raise ValueError(f"the anchors in {source!r} seem to be in pixels: add --image-shape H,W")
-    return normalize_bboxes(np.array(boxes), image_shape)

@@ -3,14 +3,14 @@
 import re
 from codecs import BOM_UTF8
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
 from ..data import AnnotationError
-from ..data._splits import NAME_THE_ENCODING
+from ..data._text import NAME_THE_ENCODING, require_size
 
 MAX_BYTES = 8 * 2**30
 
@@ -43,35 +43,41 @@ class Category(Struct):
     name: Id | None = None
 
 
-class Document(Struct):
-    images: list[Image]
-    annotations: list[Annotation] | None = None
+class Catalogue(Struct, kw_only=True):
+    """A file's categories alone, which are several times quicker to read."""
+
     categories: list[Category] | dict[str, Category | Id] | None = None
 
 
-_DECODER = msgspec.json.Decoder(Document, strict=False)  # Lax: some tools quote their numbers.
+class Document(Catalogue, kw_only=True):
+    images: list[Image]
+    annotations: list[Annotation] | None = None
+
+
+Part = TypeVar("Part", bound=Catalogue)
+
 _UP_TO_NON_FINITE = re.compile(
     rb'((?:[^"IN-]++|"(?:[^"\\]++|\\.)*+"|-(?!I))*+)(?:-?Infinity|NaN|(?P<rest>(?s:.*)))'
 )
 
 
-def read_json(path: Path, encoding: str | None) -> Document:
+def read_json(path: Path, encoding: str | None, kind: type[Part]) -> Part:
     """Parse a file. An `AnnotationError` names the file and the cause."""
-    if path.stat().st_size > MAX_BYTES:
-        raise AnnotationError(f"{str(path)!r} is larger than the limit of {MAX_BYTES >> 30} GiB")
+    require_size(path.stat().st_size, MAX_BYTES, path)
+    decode = msgspec.json.Decoder(kind, strict=False).decode  # Lax: some tools quote numbers.
     # NumPy asks for huge pages, which halves the time to read a large file.
     content: Any = np.fromfile(path, np.uint8).data
     try:
         content = str(content, encoding).encode() if encoding else content
         content = content[len(BOM_UTF8) :] if content[: len(BOM_UTF8)] == BOM_UTF8 else content
         try:
-            return _DECODER.decode(content)
+            return decode(content)
         except msgspec.DecodeError:
             if not re.search(b"Infinity|NaN", content):
                 raise
         # Python's `json` writes these two, although JSON has neither.
         content = _UP_TO_NON_FINITE.sub(_with_null, content)
-        return _DECODER.decode(content)
+        return decode(content)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise _explained(error, path, bytes(content[:1024]).lstrip()) from None
 

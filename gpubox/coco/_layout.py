@@ -52,6 +52,19 @@ def locate(tree: Tree, split: str | None) -> list[str]:
     return files
 
 
+def other_splits(tree: Tree, chosen: list[str]) -> list[str]:
+    """The files whose paths differ from a chosen one's only in the name of the split."""
+    if tree.file:
+        return []
+    patterns = {_without_split(file) for file in chosen}
+    others = (file for file in tree.files(".json") if file not in chosen)
+    return [file for file in others if _without_split(file) in patterns]
+
+
+def _without_split(file: str) -> str:
+    return re.sub(r"[^\W_]+", lambda word: "*" if split_word(word[0]) else word[0], file)
+
+
 def _names(file: str) -> list[str]:
     """What a split may call a file: its path, its stem, or any folder or word of them."""
     parts = stem(file).split("/")

@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any
@@ -10,14 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data import AnnotationError, Finding, Report
+from ..data import AnnotationError, Finding, Hint, Report
 from ..data._classes import trimmed
 from ..data._pictures import Picture
-from ..data._splits import check_encoding
 from ..data._table import MAX_SIDE, Rows, Table, degrees, upright_hull
+from ..data._text import check_encoding
 from ..data._tree import AnyPath, Tree, image_ids, stem
-from ._json import Annotation, Category, Document, Id, Image, read_json
-from ._layout import folders_for, locate
+from ._json import Annotation, Catalogue, Category, Document, Id, Image, read_json
+from ._layout import folders_for, locate, other_splits
 
 _NO_BOX = (math.nan,) * 4
 _BOX_KEYS = (
@@ -28,13 +29,23 @@ _BOX_KEYS = (
 
 
 def read(
-    tree: Tree, *, split: str | None, images: AnyPath | None, encoding: str | None, progress: bool
+    tree: Tree,
+    *,
+    split: str | None,
+    images: AnyPath | None,
+    encoding: str | None,
+    progress: bool,
+    all_names: bool,
 ) -> Table:
-    """Read the files. An image with an annotation that makes no sense counts as a bad file."""
+    """Read the files. An image with an annotation that makes no sense counts as a bad file.
+
+    `all_names` adds the categories of the other splits, so that labels mean the same in each.
+    """
     check_encoding(encoding)
     sources = locate(tree, split)
-    documents = [read_json(tree.top / file, encoding) for file in sources]
-    categories = _categories(documents)
+    others = other_splits(tree, sources) if all_names else []
+    documents = [read_json(tree.top / file, encoding, Document) for file in sources]
+    categories = _categories([*documents, *_catalogues(tree, others, encoding)])
     unnamed = (own_id for own_id, name in categories.items() if not name)
     report = Report(
         unread=list(tree.unlisted),
@@ -59,7 +70,7 @@ def read(
     sizes = np.array([(image.width or 0, image.height or 0) for image in records]).reshape(-1, 2)
     table = Table(
         folder=tree.top,
-        sources=sources,
+        sources=sources + others,
         ids=ids if len(set(ids)) == len(ids) else [f"{k}/{name}" for k, name in enumerate(ids)],
         original_ids=[image.id for image in records],
         files=files,
@@ -101,19 +112,29 @@ def _file_name(image: Image) -> str:
     return image.file_name or "/".join((image.coco_url or str(image.id)).split("/")[-2:])
 
 
-def _categories(documents: list[Document]) -> dict[Id, str]:
+def _catalogues(tree: Tree, files: list[str], encoding: str | None) -> Iterator[Catalogue]:
+    for path in (tree.top / file for file in files):
+        with suppress(OSError, AnnotationError):  # It is reported when its own split is read.
+            catalogue = read_json(path, encoding, Catalogue)
+            yield catalogue if catalogue.categories else read_json(path, encoding, Document)
+
+
+def _categories(documents: list[Catalogue]) -> dict[Id, str]:
     """The name of each category, in the order of the ids."""
     names: dict[Id, str] = {}
     for own_id, given in chain.from_iterable(map(_listed, documents)):
         if own_id is None:
             raise AnnotationError(f"the category {given!r} has no id")
         name = "" if given is None else trimmed(str(given))
-        if (first := names.setdefault(_key(own_id), name)) != name:
-            raise AnnotationError(f"the category {own_id!r} is both {first!r} and {name!r}")
+        first = names[_key(own_id)] = names.get(_key(own_id)) or name
+        if name and name != first:
+            problem = f"the category {own_id!r} is both {first!r} and {name!r}"
+            by_name = Hint("If splits differ so, read one at a time, with the same {}", "classes")
+            raise AnnotationError(problem, *[by_name] * (len(documents) > 1))
     return dict(sorted(names.items(), key=lambda item: (isinstance(item[0], str), item[0])))
 
 
-def _listed(document: Document) -> Iterator[tuple[Id | None, Id | None]]:
+def _listed(document: Any) -> Iterator[tuple[Id | None, Id | None]]:
     """Ids and names, from a list or from a mapping in either direction."""
     if not document.categories:
         used = {_key(annotation.category_id) for annotation in document.annotations or ()}

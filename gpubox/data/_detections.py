@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .._arrays import to_numpy
 from .._boxes import letterbox_window, uncrop_boxes
+from .._core.formulas import UNIT_LIMIT
 from .._core.results import Detections
 from ._repair import in_any_corner
 
@@ -102,7 +103,7 @@ def _check_values(
             "some detections have x2 < x1 or y2 < y1; boxes must be corners, as box_convert gives"
         )
     # An untrained model gives a few wild boxes too, so the typical one decides.
-    if np.mean(np.maximum(x1 + x2, y1 + y2) / 2 > 4) > 0.5:
+    if np.mean(np.maximum(x1 + x2, y1 + y2) / 2 > UNIT_LIMIT) > 0.5:
         raise ValueError(
             "the detections seem to be in pixels, but must be in 0..1 like the dataset's boxes: "
             "use normalize_bboxes with the network's input shape"

@@ -70,7 +70,9 @@ class Policy:
         labels = np.array([classes.label(name) for name in table.names], np.int32)
         class_names = classes.names()
         numbers = list(range(1, len(class_names) + 1))
-        if table.nameless and not labels.any():  # The user's list names the numbers.
+        are_numbers = labels.any() and all(name.isdecimal() for name in class_names if name)
+        if table.nameless and not are_numbers:  # The user's list names the numbers.
+            labels[:] = 0
             labels[: len(numbers)] = numbers[: len(labels)]
             return Labelling(labels, class_names, [number - 1 for number in numbers])
         skips_all = len(table.rows.classes) and not labels[table.rows.classes].any()

@@ -5,34 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from ._messages import AnnotationError, Hint
+from ._messages import AnnotationError
 from ._pictures import PICTURE_SUFFIXES
+from ._text import read_lines
 from ._tree import ANNOTATION_FOLDERS, PICTURE_FOLDERS, Tree, stem
-
-MAX_LIST_BYTES = 2**28
-NAME_THE_ENCODING = Hint("If it is not UTF-8, name its encoding with {}", "encoding")
 
 _ROLES = {*ANNOTATION_FOLDERS, *PICTURE_FOLDERS, "", ".", ".."}
 _SPLIT = re.compile(r"(trainval|train|val|test)(?:ing|id|idation)?[-_ ]?\d*", re.IGNORECASE)
-
-
-def check_encoding(encoding: str | None) -> None:
-    """Refuse a wrong option once, before it is blamed on every file."""
-    try:
-        "".encode(encoding or "utf-8")
-    except LookupError:
-        raise ValueError(f"unknown text encoding {encoding!r}") from None
-
-
-def read_lines(path: Path, encoding: str | None) -> list[str]:
-    """The lines of a text file, without their outer spaces."""
-    if path.stat().st_size > MAX_LIST_BYTES:
-        raise AnnotationError(f"{str(path)!r} is over the limit of {MAX_LIST_BYTES >> 20} MiB")
-    try:
-        text = path.read_text(encoding or "utf-8").removeprefix("\ufeff")
-    except UnicodeError as error:
-        raise AnnotationError(f"cannot decode {str(path)!r} ({error})", NAME_THE_ENCODING) from None
-    return [line.strip() for line in text.split("\n")]
 
 
 def read_list(path: Path, encoding: str | None) -> list[str]:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from ..data._classes import Classes, ClassMap
 from ..data._messages import AnnotationError, AnnotationWarning, printable
-from ..data._splits import check_encoding
 from ..data._table import MAX_SIDE, degrees, upright_hull
+from ..data._text import check_encoding
 from ._labels import VOC_LABELS
 from ._xml import read_xml
 

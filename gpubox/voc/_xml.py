@@ -7,7 +7,7 @@ from typing import Any
 from lxml import etree
 
 from ..data import AnnotationError
-from ..data._splits import NAME_THE_ENCODING
+from ..data._text import NAME_THE_ENCODING, require_size
 
 MAX_BYTES = 16 * 2**20  # some 40,000 objects
 MAX_DEPTH = 256  # libxml2's own limit; VOC needs 5
@@ -27,8 +27,7 @@ def read_xml(path: Path, encoding: str | None) -> tuple[str, Any]:
     Without `encoding`, the parser follows the byte order mark or the XML declaration.
     """
     with path.open("rb") as file:
-        if path.stat().st_size > MAX_BYTES:
-            raise AnnotationError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
+        require_size(path.stat().st_size, MAX_BYTES)
         content = file.read().lstrip()
     if not content:
         raise AnnotationError("the file is empty")

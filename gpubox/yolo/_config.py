@@ -8,7 +8,8 @@ from typing import Any
 
 from ..data import AnnotationError
 from ..data._classes import MAX_LABEL
-from ..data._splits import NAME_THE_ENCODING, read_lines, split_word
+from ..data._splits import split_word
+from ..data._text import NAME_THE_ENCODING, read_lines, require_size
 from ..data._tree import ANNOTATION_FOLDERS, PICTURE_FOLDERS, Tree
 
 MAX_YAML_BYTES = 2**20
@@ -126,8 +127,7 @@ def _is_path(value: object) -> bool:
 def _read_yaml(path: Path, encoding: str | None) -> dict[str, Any]:
     import yaml
 
-    if path.stat().st_size > MAX_YAML_BYTES:
-        raise AnnotationError(f"{str(path)!r} is over the limit of {MAX_YAML_BYTES >> 20} MiB")
+    require_size(path.stat().st_size, MAX_YAML_BYTES, path)
     content = path.read_bytes()
     try:
         # This loader builds only strings, lists and mappings, so a class may be called `no`.

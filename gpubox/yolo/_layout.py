@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 
 from ..data import AnnotationError, Finding, Report
@@ -102,7 +102,7 @@ class Layout:
             files = list(dict.fromkeys(files))  # Splits may overlap.
             left = {f + name for f, names in self._labels.items() for name in names} - set(files)
             self.report.unread += [Finding(file, None, "in no split") for file in sorted(left)]
-        self._note_pictures_without_labels()
+        self._note_pictures_without_labels(self._tree.folders)
         return files
 
     def _split(self, split: str) -> list[str]:
@@ -112,10 +112,16 @@ class Layout:
             for entry, files in zip(self.config.splits[name], found, strict=True):
                 if not files:
                     raise AnnotationError(f"no labels for {entry!r}, which is the split {name!r}")
+            places = [place for place in self._entries[name] if place]
+            self._note_pictures_without_labels(
+                f for f in self._tree.folders if any(map((self.top / f).is_relative_to, places))
+            )
             return [file for files in found for file in files]
         eligible = usual_folders(self._labels)[0]
         if folders := split_folders(eligible, split):
-            return self._in_folders(folders)
+            files = self._in_folders(folders)
+            self._note_pictures_without_labels(split_folders(self._tree.folders, split))
+            return files
         texts = self._tree.by_folder(".txt")
         others = (f + n for f in texts for n in set(texts[f]).difference(self._labels.get(f, ())))
         lists = {f: [Path(f).stem] for f in sorted(others) if _is_list(self._tree.head(f))}
@@ -174,10 +180,10 @@ class Layout:
                 return self._tree.folders[key]
         return [path.name for path in place.glob("[!.]*")]
 
-    def _note_pictures_without_labels(self) -> None:
+    def _note_pictures_without_labels(self, folders: Iterable[str]) -> None:
         """A folder of pictures with no label folder at all is unlabelled, not empty."""
         used = {place for places in self.picture_folders.values() for place in places}
-        for folder in self._tree.folders if self._images is None else ():
+        for folder in folders if self._images is None else ():
             if self.top / folder not in used and set(folder.split("/")) & set(PICTURE_FOLDERS):
                 names = sorted(self._tree.folders[folder])
                 pictures = (name for name in names if name.lower().endswith(PICTURE_SUFFIXES))

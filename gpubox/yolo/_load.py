@@ -1,6 +1,6 @@
 """Loading a YOLO dataset."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ..data import Dataset
 from ..data._classes import Classes
@@ -26,5 +26,6 @@ def load(
     classes, `classes` names their numbers in order. The arguments are those of `gpubox.load`.
     """
     policy = Policy(classes, "keep", on_error)
-    table = read(Tree(path), split=split, images=images, encoding=encoding, progress=progress)
+    options: dict[str, Any] = {"split": split, "images": images, "encoding": encoding}
+    table = read(Tree(path), progress=progress, all_names=classes is None, **options)
     return Dataset(table, policy)

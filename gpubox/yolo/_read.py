@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from ..data import AnnotationError, Finding
 from ..data._messages import progress_bar
 from ..data._pictures import Picture
-from ..data._splits import check_encoding
 from ..data._table import Rows, Table
+from ..data._text import check_encoding
 from ..data._tree import AnyPath, Tree, image_ids
 from ._layout import Layout
 from ._shapes import Shapes, interpret, shapes_of
@@ -19,9 +19,18 @@ _BYTES_AT_ONCE = 2**18
 
 
 def read(
-    tree: Tree, *, split: str | None, images: AnyPath | None, encoding: str | None, progress: bool
+    tree: Tree,
+    *,
+    split: str | None,
+    images: AnyPath | None,
+    encoding: str | None,
+    progress: bool,
+    all_names: bool = False,
 ) -> Table:
-    """Read the label files, noting the bad ones. No picture is opened."""
+    """Read the label files, noting the bad ones. No picture is opened.
+
+    If no file names the classes, `all_names` counts them in the other splits too.
+    """
     check_encoding(encoding)
     layout = Layout(tree, split, images, encoding)
     files, report = layout.files, layout.report
@@ -51,6 +60,9 @@ def read(
 
     given = layout.config.names
     count = max(len(given), rows.classes.max(initial=-1) + 1)
+    if all_names and not given and split is not None:
+        whole = read(tree, split=None, images=images, encoding=encoding, progress=progress)
+        count = max(count, len(whole.names))
     names = [(given[k] if k < len(given) else "") or str(k) for k in range(count)]
     if given:
         has_name = np.array([k < len(given) and bool(given[k]) for k in range(count)])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data import AnnotationError
-from ..data._splits import NAME_THE_ENCODING
+from ..data._text import NAME_THE_ENCODING, require_size
 
 MAX_BYTES = 16 * 2**20
 
@@ -37,8 +37,7 @@ def read_bytes(path: str) -> bytes:
         content = os.read(descriptor, _FIRST_READ)
         if len(content) < _FIRST_READ:
             return content
-        if os.fstat(descriptor).st_size > MAX_BYTES:
-            raise AnnotationError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
+        require_size(os.fstat(descriptor).st_size, MAX_BYTES)
         with open(descriptor, "rb", closefd=False) as rest:
             return content + rest.read(MAX_BYTES)
     finally:

@@ -13,7 +13,7 @@ struct Summary {
     float max_width, max_height, max_area, min_area;
 
     // False only if every anchor has an IoU under `floor` with `box`. Each step bounds the same
-    // step of `iou`, and rounding keeps order. The margin covers the division, which this saves.
+    // step of `formulas.iou`, and rounding keeps order. The margin covers the division, which this saves.
     DEVICE bool may_reach(Box box, float floor) const {
         const float width = max(0.0f, min(box.x2, hull.x2) - max(box.x1, hull.x1));
         const float height = max(0.0f, min(box.y2, hull.y2) - max(box.y1, hull.y1));

@@ -96,6 +96,7 @@ DEVICE float exp(float x) { return float(::exp(double(x))); }
 #endif
 
 DEVICE double absolute(double x) { return ::fabs(x); }
+DEVICE double fmax(double a, double b) { return a > b || b != b ? a : b; }  // Not the NaN.
 DEVICE double floor(double x) { return ::floor(x); }
 DEVICE double sqrt(double x) { return ::sqrt(x); }
 DEVICE double log(double x) { return ::log(x); }

@@ -32,9 +32,18 @@ DEVICE int pop_lane(unsigned& lanes) {
     return lowest;
 }
 
-template <class T>
+// These two work on each aligned group of so many lanes. All of the warp must call them.
+template <int lanes = WARP, class T>
+DEVICE T warp_sum(T value) {
+#pragma unroll
+    for (int step = lanes / 2; step; step /= 2) value += __shfl_xor_sync(ALL_LANES, value, step);
+    return value;
+}
+
+template <int lanes = WARP, class T>
 DEVICE T warp_max(T value) {
-    for (int step = WARP / 2; step; step /= 2)
+#pragma unroll
+    for (int step = lanes / 2; step; step /= 2)
         value = max(value, __shfl_xor_sync(ALL_LANES, value, step));
     return value;
 }

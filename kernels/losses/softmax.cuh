@@ -18,13 +18,11 @@ DEVICE Softmax softmax_of(const Stored* __restrict__ row, int width) {
 #pragma unroll 4
     for (int column = lane() % lanes; column < width; column += lanes)
         softmax.peak = max(softmax.peak, widen(row[column]));
-#pragma unroll
-    for (int step = lanes / 2; step; step /= 2)
-        softmax.peak = max(softmax.peak, __shfl_xor_sync(ALL_LANES, softmax.peak, step));
+    softmax.peak = warp_max<lanes>(softmax.peak);
     // The row is in the cache by now.
 #pragma unroll 4
     for (int column = lane() % lanes; column < width; column += lanes)
         softmax.total += softmax.exponential(row[column]);
-    softmax.total = group_sum<lanes>(softmax.total);
+    softmax.total = warp_sum<lanes>(softmax.total);
     return softmax;
 }

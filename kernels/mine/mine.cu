@@ -5,6 +5,8 @@
 // chunk `blockIdx.x` of row `blockIdx.y`. A thread owns every THREADS-th loss.
 #include "../common/select.cuh"
 
+#pragma formula formulas.negative_quota
+
 struct Row {
     const Stored* losses;
     const Label* labels;
@@ -29,7 +31,7 @@ struct Row {
 };
 
 DEVICE int negative_quota(int positives, double ratio, i64 at_least, i64 length) {
-    return int(min(max(ratio * positives + 1e-6, double(at_least)), double(length)));
+    return int(formula::negative_quota<double>(ratio * positives, at_least, length));
 }
 
 KERNEL mine_rows(const Stored* __restrict__ losses, // (B, A)

@@ -33,11 +33,6 @@ DEVICE int take_highest(int count, Each each, Take take) {
     return taken;
 }
 
-DEVICE double warp_total(double value) {
-    for (int step = WARP / 2; step; step /= 2) value += __shfl_xor_sync(ALL_LANES, value, step);
-    return value;
-}
-
 struct Claimer {
     Image image;
     int row;
@@ -98,7 +93,7 @@ struct Claimer {
             squares += overlap * overlap;
         });
         const float threshold =
-            formula::adaptive_threshold<double>(warp_total(total), warp_total(squares), count);
+            formula::adaptive_threshold<double>(warp_sum(total), warp_sum(squares), count);
         take_nearest([&](int point, float overlap) {
             if (warp() > 0 || overlap < threshold || !image.admits(box, point)) return;
             bid(point, overlap);
@@ -146,7 +141,7 @@ struct Claimer {
             });
         }, [&](u64 key) { total += overlap(index_of(key)); });
 
-        const int wanted = max(int(warp_total(total)), 1);
+        const int wanted = max(int(warp_sum(total)), 1);
         const int taken = claim_highest(wanted, [&](Offer& offer) {
             image.each_candidate(box, [&](int point) {
                 const float merit = point < 0 ? -INFINITE : pair(point).merit;
@@ -183,7 +178,7 @@ KERNEL fill_pool(const __grid_constant__ Job job) {
                 is_usable &= formula::is_probability(score);
                 cost += formula::class_cost(score, objectness);
             }
-            cost = warp_total(cost);
+            cost = warp_sum(cost);
             is_usable = !lanes_where(!is_usable);
             if (lane() > 0) continue;
             job.quality[image.first + point] = is_usable ? float(cost) : NOT_A_NUMBER;

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from gpubox.cli import main
-
-CHECKOUT = Path(__file__).parents[2]
+from tests.processes import ROOT
 
 
 class Result(NamedTuple):
@@ -18,7 +17,7 @@ class Result(NamedTuple):
 @pytest.fixture
 def sample(tmp_path):
     """A copy of the sample dataset, free to spoil."""
-    return Path(shutil.copytree(CHECKOUT / "examples/sample", tmp_path / "sample"))
+    return Path(shutil.copytree(ROOT / "examples/sample", tmp_path / "sample"))
 
 
 @pytest.fixture

@@ -9,13 +9,13 @@ from numpy.testing import assert_array_equal
 
 import gpubox
 from gpubox.cli import _matching
-from tests.cli.conftest import CHECKOUT
+from tests.processes import ROOT
 from tests.voc.files import obj, write, write_root, xml
 
 
 def dense_targets_by_the_manual():
     """Run the manual's own recipe on `targets.npz`."""
-    manual = (CHECKOUT / "docs/cli.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
     (recipe,) = [b for b in re.findall(r"```python\n(.*?)```", manual, re.S) if "np.load" in b]
     names = {}
     exec(recipe, names)

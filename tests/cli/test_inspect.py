@@ -92,7 +92,7 @@ def test_classes_that_the_files_lack_are_reported_not_refused(cli, sample):
 def test_point_rules(cli, tmp_path, rule):
     write_root(tmp_path, a=xml(obj("large", (20, 10, 60, 40)), obj("tiny", (71, 6, 72, 7))))
     options = "--assigner", rule, "--image-shape", "100,200", "--origin", "0"
-    for force, expected in ("bipartite", (1, 1, 0)), ("none", (1, 0, 1)):
+    for force, expected in ("nearest", (1, 1, 0)), ("none", (1, 0, 1)):
         facts = json.loads(cli("inspect", tmp_path, *options, "--force", force, "--json").out)
         assert outcomes(facts["all"]) == expected
     assert "by the rule" in cli("inspect", tmp_path, *options, "--plot", "fit.png").out

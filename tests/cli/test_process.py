@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpubox
-from tests.cli.conftest import CHECKOUT
+from tests.processes import ROOT
 from tests.voc.files import obj, write, write_root, xml
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals 
 def python(*arguments, stdout=subprocess.PIPE, **environment):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
-        cwd=CHECKOUT,
+        cwd=ROOT,
         env=os.environ | environment,
         stdout=stdout,
         stderr=subprocess.PIPE,
@@ -84,6 +84,6 @@ def test_encode_with_closed_streams(sample, tmp_path, closing):
     output = tmp_path / "t.npz"
     command = [sys.executable, "-m", "gpubox", "encode", sample, "-o", output, "--backend", "numpy"]
     shell = ["sh", "-c", f'"$@" {closing}', "sh"]
-    assert subprocess.run([*shell, *command], cwd=CHECKOUT, timeout=120).returncode == 0
+    assert subprocess.run([*shell, *command], cwd=ROOT, timeout=120).returncode == 0
     with np.load(output) as file:
         assert len(file["image_ids"]) == 4

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
+import gpubox
 from gpubox import AnnotationError, AnnotationWarning, coco
 from gpubox.coco import _json
 from tests.coco.files import annotation, document, image, save
@@ -187,6 +188,27 @@ def test_split_folders_whose_ids_overlap(tmp_path):
     data = coco.load(tmp_path)
     assert data.batch([0, 1])[1].tolist() == [[2], [1]]
     assert data.image_path(1) == tmp_path / "valid/valid.jpg"
+
+
+@pytest.mark.parametrize("pattern", ["annotations/instances_{}2017.json", "{}/_annotations.json"])
+@pytest.mark.parametrize("loader", [coco.load, gpubox.load])
+def test_a_label_means_the_same_in_every_split(tmp_path, pattern, loader):
+    only_dogs = document(annotation(), categories=[{"id": 18, "name": "dog"}])
+    save(tmp_path / pattern.format("train"), CLEAN)
+    save(tmp_path / pattern.format("val"), only_dogs)
+    save(tmp_path / pattern.format("test"), "{")
+    for split in "train", "val":
+        data = loader(tmp_path, split=split)
+        assert (data.class_names, data.batch([0])[1].tolist()) == (["cat", "dog"], [[2]])
+
+
+def test_splits_that_number_their_categories_differently(tmp_path):
+    save(tmp_path / "train.json", CLEAN)
+    dogs = [{"id": 3, "name": "dog"}]
+    save(tmp_path / "val.json", document(annotation(category_id=3), categories=dogs))
+    with pytest.raises(AnnotationError, match=r"(?s)both 'dog' and 'cat'.*classes"):
+        coco.load(tmp_path, split="val")
+    assert coco.load(tmp_path, ["cat", "dog"], split="val").batch([0])[1].tolist() == [[2]]
 
 
 def test_pictures_elsewhere_and_in_subfolders(load, tmp_path):

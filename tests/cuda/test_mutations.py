@@ -21,7 +21,7 @@ MUTATIONS = {
     "ignored anchors get a gradient": (cases.losses, "is_ignored ? 0 : slope", "slope"),
     "lanes keep their own peaks": (
         cases.losses,
-        "__shfl_xor_sync(ALL_LANES, softmax.peak, step)",
+        "warp_max<lanes>(softmax.peak)",
         "softmax.peak",
     ),
     "no barrier before a block's maximum is read": (

@@ -126,6 +126,7 @@ def test_anchors_may_be_built_or_captured_in_a_compiled_function():
             gpubox.decode_boxes(x, gpubox.anchors.ssd300())
             + gpubox.decode_boxes(x, gpubox.anchors.ssd300("coco", pixels=True))
         ),
+        lambda x: gpubox.decode_boxes(x[:4], gpubox.anchors.from_shapes((8, 8), [4], [[(3, 5)]])),
         lambda x: gpubox.detect(x, scores, anchors, background=False).boxes,
     ):
         # The last bit of torch's `exp` is worth up to 1e-4 in a box of 300 pixels.

@@ -165,3 +165,10 @@ def test_jax_results_are_not_copied_or_committed():
     adopted = gpubox._arrays.library_of(jax.numpy.zeros(1)).wrap(result)
     assert adopted.unsafe_buffer_pointer() == result.ctypes.data
     assert not adopted.committed
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_tensor_keeps_a_large_results_memory_from_the_next(framework):
+    boxes = framework.tensor(np.tile(np.float32([0, 0, 1, 1]), (3000, 1)))
+    ones, zeros = gpubox.box_iou(boxes, boxes), gpubox.box_iou(boxes, boxes + 1)
+    assert (np.asarray(ones).min(), np.asarray(zeros).max()) == (1, 0)

@@ -391,3 +391,13 @@ def test_a_batch_that_is_split_over_jax_devices():
         """,
         JAX_NUM_CPU_DEVICES="2",
     )
+
+
+@pytest.mark.parametrize("recording", range(3))
+def test_lists_of_tensors_keep_gradients_and_integer_labels(recording):
+    logits, labels = list(map(torch.tensor, LOGITS)), list(map(torch.tensor, TARGETS.labels))
+    gpubox.focal_loss(logits, labels)
+    logits[recording].requires_grad_()
+    gpubox.focal_loss(logits, labels).backward()
+    expected = gpubox.focal_loss(LOGITS, TARGETS.labels, return_gradient=True)[1]
+    assert_allclose(logits[recording].grad, expected[recording], rtol=1e-6)

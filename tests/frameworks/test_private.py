@@ -69,7 +69,8 @@ def test_numba_makes_no_machine_code_of_a_subroutine():
     result = private.numba_subroutine(lambda x: x + 0.5, (numba.int32,), options)
     assert result.signature == numba.float64(numba.int32)
     assert "fadd" in result.library.get_llvm_str()
-    assert not result.library.get_pointer_to_function(result.description.llvm_func_name)
+    with private.numba_compiler_lock():
+        assert not result.library.get_pointer_to_function(result.description.llvm_func_name)
 
 
 def test_numba_compiles_under_its_lock():

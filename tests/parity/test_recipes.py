@@ -20,11 +20,6 @@ def recipe(name):
     return import_module(f"examples.recipes.{name}")
 
 
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
 @pytest.fixture
 def used(monkeypatch):
     """The names of gpubox's that were called, as an unchanged model gives the same loss too."""

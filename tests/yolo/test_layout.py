@@ -148,3 +148,23 @@ def test_a_split_that_links_to_another(tmp_path):
     for kind in ("images", "labels"):
         (tmp_path / kind / "test").symlink_to("train")
     assert yolo.load(tmp_path, split="test").ids == yolo.load(tmp_path, split="train").ids
+
+
+@pytest.mark.parametrize("splits", ["", "train: images/train\nval: images/val"])
+def test_a_split_reports_its_own_pictures_without_a_label_folder(tmp_path, splits):
+    make(tmp_path, "{}/{}", data_yaml=NAMES + splits)
+    write(tmp_path / "images/train/more/d.png", b"")
+    with pytest.warns(AnnotationWarning):
+        data = yolo.load(tmp_path, split="train")
+    assert [finding.file for finding in data.report.unread] == ["images/train/more/d.png"]
+    assert not yolo.load(tmp_path, split="val").report.unread
+
+
+def test_nameless_classes_are_counted_in_every_split(tmp_path):
+    write(make(tmp_path, "{}/{}") / "labels/val/c.txt", "0" + ROW[1:])
+    assert gpubox.load(tmp_path, split="val").class_names == ["0", "1"]
+
+
+@pytest.mark.parametrize(("classes", "label"), [(["plus", "minus", "1"], 2), (["1", "0"], 1)])
+def test_given_names_choose_among_the_numbers_only_if_all_are_numbers(tmp_path, classes, label):
+    assert yolo.load(make(tmp_path, "{}/{}"), classes).batch([0])[1].tolist() == [[label]]

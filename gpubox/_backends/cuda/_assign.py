@@ -1,4 +1,4 @@
-"""Assignment: a memset and two launches, in no memory but the results."""
+"""Assignment: a memset and two launches, which keep their notes in the results."""
 
 import struct
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from ..._arrays import Array, gpu
 from ..._core.formulas import Box
 from ..protocol import Batch, MatchRule
 from ._plan import Plan
-from ._runtime import WARP, empty, kernel
+from ._runtime import WARP, ceil_div, empty, fill, kernel
 
 _THREADS = 256
 _BUSY_WARPS = 1 << 14  # About what it takes to keep a large GPU busy.
@@ -27,7 +27,7 @@ def assign(
     key = rule, variances, labels.dtype
     setup, claim_anchors, write_targets = plan.launches.get(key) or _prepare_launches(plan, *key)
 
-    matches.data.memset_async(0xFF, matches.nbytes)  # All -1: no box has come near.
+    fill(matches, 0xFF)  # All -1: no box has come near.
     if seekers := images * (rows + region_rows):
         # The offsets are not written before the second launch.
         best_ious = offsets if rows <= 4 * count else empty((images, rows), np.float32)
@@ -35,9 +35,9 @@ def assign(
         threads = min(WARP * (_BUSY_WARPS // seekers or 1), _THREADS)
         arguments = setup, boxes, labels, rows, regions, region_rows, sizes, best_ious, matches
         claim_anchors((seekers,), (threads,), arguments)
-    blocks = -(-count // _THREADS)
+    blocks = ceil_div(count, _THREADS)
     write_targets(
-        (blocks, min(images, -(-_TARGET_BLOCKS // blocks))),
+        (blocks, min(images, ceil_div(_TARGET_BLOCKS, blocks))),
         (_THREADS,),
         (setup, boxes, labels, images, rows, sizes, out_labels, offsets, matches),
     )

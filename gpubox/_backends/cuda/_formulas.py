@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-_FUNCTIONS = "atan2", "exp", "floor", "log", "log1p", "maximum", "minimum", "sqrt", "where"
+_FUNCTIONS = "atan2", "exp", "floor", "fmax", "log", "log1p", "maximum", "minimum", "sqrt", "where"
 _OPERATORS = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "and": "&", "or": "|", "xor": "^",
-    "lshift": "<<", "rshift": ">>",
+    "rshift": ">>",
 }  # fmt: skip
 _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}
 
@@ -41,9 +41,6 @@ class Term:
 
     def __invert__(self) -> "Term":
         return _apply(self._body, "!{}", self)
-
-    def __neg__(self) -> "Term":
-        return _apply(self._body, "-{}", self)
 
     def __abs__(self) -> "Term":
         return _apply(self._body, "absolute({})", self)

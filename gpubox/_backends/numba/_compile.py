@@ -32,6 +32,7 @@ if hasattr(os, "register_at_fork"):
 
 _PACKAGE = Path(__file__).parents[2]
 _SOURCES = [path for name in ("_core", "_backends") for path in (_PACKAGE / name).rglob("*.py")]
+_SOURCES.append(Path(private.__file__))
 _STAMP = zlib.crc32(
     b"".join(source.read_bytes() for source in sorted(_SOURCES)), bool(numba.config.BOUNDSCHECK)
 )

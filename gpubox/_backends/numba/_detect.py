@@ -25,6 +25,7 @@ from .simd.memory import (
     box_at,
     gather,
     in_every_lane,
+    in_first_lane,
     indices_from,
     load,
     load_boxes,
@@ -101,7 +102,7 @@ def _kernel_for(keeps_many: bool) -> Callable[..., None]:
                 if keeps_many:
                     if trees.is_suppressed(forest, column, box, rule.iou_above):
                         continue
-                    trees.keep(forest, column, _first_lane(box))
+                    trees.keep(forest, column, in_first_lane(box))
                 elif not _keep_among_few(kept, out_labels, count, box, column + 1, rule.iou_above):
                     continue
                 for axis in range(4):
@@ -199,11 +200,6 @@ def _decode(rule: DetectRule, boxes: Array, anchors: Array, anchor: int) -> Any:
     if len(anchors):
         box = formulas.decode(maths, box, in_every_lane(box_at(anchors, anchor)), rule.variances)
     return formulas.clip(lanes, box, rule.window)
-
-
-@inline
-def _first_lane(box: Any) -> Any:
-    return lanes.first(box[0]), lanes.first(box[1]), lanes.first(box[2]), lanes.first(box[3])
 
 
 @inline

@@ -213,6 +213,12 @@ def _best_rows(tree: Tree, start: int, boxes: Array, labels: Array) -> Any:
     best, rows = lanes.full(np.float32(0)), lanes.full(np.int32(0))
     for row in range(len(boxes)):
         if formulas.takes_part(box_at(boxes, row), labels[row]):
-            iou = formulas.iou(lanes, in_every_lane(box_at(boxes, row)), anchors)
-            best, rows = lanes.maximum(iou, best), lanes.where(iou > best, row, rows)
+            best, rows = take_if_better(best, rows, anchors, boxes, row)
     return rows
+
+
+@inline
+def take_if_better(best: Any, rows: Any, anchors: Any, boxes: Array, row: int) -> tuple[Any, Any]:
+    """Each anchor's highest IoU and its row, after one more box."""
+    iou = formulas.iou(lanes, in_every_lane(box_at(boxes, np.uint32(row))), anchors)
+    return lanes.maximum(iou, best), lanes.where(iou > best, row, rows)

@@ -63,7 +63,7 @@ def _mine_row(
     losses: Array, labels: Array, ratio: float, at_least: int, near: _Shortlist, keep: Array
 ) -> None:
     positives, negatives = keep_positives(labels, keep, losses)
-    quota = formulas.negative_quota(positives, negatives, ratio, at_least)
+    quota = int(formulas.negative_quota(np, ratio * positives, at_least, negatives))
     if not quota:
         return
     low, high = _bracket(losses, labels, quota, near)

@@ -9,6 +9,7 @@ from ..._arrays import Array
 from ..._core import formulas, outputs
 from ..protocol import BACKGROUND_LABEL, BACKGROUND_MATCH, IGNORED_LABEL, IGNORED_MATCH, Batch
 from ._compile import inline, kernel
+from ._match import take_if_better
 from ._threads import draw, run_threaded
 from .simd import lanes, maths
 from .simd.lanes import WIDTH
@@ -16,7 +17,6 @@ from .simd.memory import (
     box_at,
     gather,
     gather_rows,
-    in_every_lane,
     indices_from,
     load_rows,
     set_bytes,
@@ -88,8 +88,7 @@ def _best_boxes(proposals: Any, boxes: Array, rows: Array) -> tuple[Any, Any]:
     """Each lane's highest IoU, and the lowest row with it. That is row 0 for an IoU of 0."""
     best, best_row = lanes.full(np.float32(0)), lanes.full(np.int32(0))
     for row in rows:
-        iou = formulas.iou(lanes, in_every_lane(box_at(boxes, np.uint32(row))), proposals)
-        best, best_row = lanes.maximum(iou, best), lanes.where(iou > best, row, best_row)
+        best, best_row = take_if_better(best, best_row, proposals, boxes, row)
     return best, best_row
 
 

@@ -11,7 +11,8 @@ def mine(losses: Array, labels: Array, ratio: float, at_least: int, keep: Array)
     np.greater(labels, 0, out=keep)
     for row, row_losses, row_labels in zip(keep, rankable(losses), labels, strict=True):
         negatives = np.flatnonzero(row_labels == 0)
-        quota = formulas.negative_quota(int(np.count_nonzero(row)), len(negatives), ratio, at_least)
+        wanted = ratio * int(np.count_nonzero(row))
+        quota = int(formulas.negative_quota(np, wanted, at_least, len(negatives)))
         if quota:
             row[negatives[highest(row_losses[negatives], quota)]] = True
 

@@ -54,7 +54,7 @@ class _Image:
         predictions: Predictions | None,
         index: int,
     ) -> None:
-        self.formulas, self.rule, self.is_faulty = module, rule, False
+        self.module, self.rule, self.is_faulty = module, rule, False
         self.settings, self.anchors = np.array(rule.settings, np.float32), grid.anchors
         self.points = Point(*grid.points[:, : len(grid.anchors)])
         self.predictions: Any = predictions and [x if x is None else x[index] for x in predictions]
@@ -89,13 +89,13 @@ class _Image:
             own = np.flatnonzero(matches == row)
             matches[own] = BACKGROUND_MATCH
             own = own[self._pair(row, own)[1]]
-            if self.formulas.SELECTION == Selection.BEST:
+            if self.module.SELECTION == Selection.BEST:
                 own = own[falling_order(self._merit(row, own))[: self.rule.keep]]
             matches[own], quality[own] = row, self._quality(row, own)
         if self.rule.forces:
             for row in np.setdiff1d(self.rows, matches).astype(int).tolist():
                 if len(point := self._nearest_free(row, matches)):
-                    forced = np.maximum(self.formulas.FORCED_QUALITY, self._quality(row, point))
+                    forced = np.maximum(self.module.FORCED_QUALITY, self._quality(row, point))
                     matches[point], quality[point] = row, forced
 
         is_ignored = np.ones(len(matches), bool)
@@ -107,7 +107,7 @@ class _Image:
 
     def _settle_claims(self) -> Array:
         """Each point's box: the one that claims it, or if several do, the highest bidder."""
-        selection, count = self.formulas.SELECTION, len(self.anchors)
+        selection, count = self.module.SELECTION, len(self.anchors)
         candidates = {row: self._admitted(row, self.valid) for row in self.rows}
         pool = self._prepare_pool(candidates) if selection == Selection.DYNAMIC else None
         claims, highest = np.zeros(count, int), np.full(count, -np.inf, np.float32)
@@ -130,7 +130,7 @@ class _Image:
 
     def _admitted(self, row: int, points: Array) -> Array:
         point = Point(*(part[points] for part in self.points))
-        return points[self.formulas.admits(np, self.boxes[row], point, self.settings)]
+        return points[self.module.admits(np, self.boxes[row], point, self.settings)]
 
     def _best(self, row: int, points: Array, count: int) -> Array:
         merit = self._merit(row, points)
@@ -151,7 +151,7 @@ class _Image:
         predicted, scores, objectness = self._read(pool, slice(None))
         usable = shared.is_usable(predicted, 0, objectness) & outputs.is_probability(scores).all(1)
         self.is_faulty |= not usable.all()
-        costs = self.formulas.class_cost(np, scores, objectness[:, None]).sum(axis=1)
+        costs = self.module.class_cost(np, scores, objectness[:, None]).sum(axis=1)
         self.point_cost[pool] = np.where(usable, costs, np.nan)
         return pool[usable]
 
@@ -196,7 +196,7 @@ class _Image:
         """A box with each of some points, and whether their predictions are usable."""
         others, score, objectness = self._read(points, self.labels[row] - 1)
         box: Any = tuple(np.full(len(points), side) for side in self.boxes[row])
-        overlap = self.formulas.overlap(np, box, others)
+        overlap = self.module.overlap(np, box, others)
         usable = shared.is_usable(others, score, objectness) & ~np.isnan(self.point_cost[points])
         self.is_faulty |= not usable.all()
         point = Point(*(part[points] for part in self.points))
@@ -204,14 +204,14 @@ class _Image:
 
     def _merit(self, row: int, points: Array) -> Array:
         pair, usable = self._pair(row, points)
-        return np.where(usable, self.formulas.merit(np, pair, self.settings), -np.inf)
+        return np.where(usable, self.module.merit(np, pair, self.settings), -np.inf)
 
     def _quality(self, row: int, points: Array) -> Array:
         pair, merit = self._pair(row, points)[0], self._merit(row, points)
         best = pair.overlap, merit
-        if self.formulas.SELECTION == Selection.BEST and len(points):
+        if self.module.SELECTION == Selection.BEST and len(points):
             best = pair.overlap.max(), merit.max()
-        return self.formulas.quality(np, pair, *best, self.settings)
+        return self.module.quality(np, pair, *best, self.settings)
 
 
 def _valid_points(level: cells.Level, height: float, width: float) -> Array:

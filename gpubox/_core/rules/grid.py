@@ -5,9 +5,8 @@ They are for single numbers, in float64.
 
 from typing import Any, NamedTuple
 
-from ..formulas import Box
+from ..formulas import EDGE, Box
 
-_EDGE = 1 - 2**-18  # As in `is_centred_within`.
 _SLACK = 0.01  # In cells. It covers the rounding of the rules' own tests.
 
 
@@ -26,8 +25,8 @@ class Level(NamedTuple):
 
 
 def valid_cells(xp: Any, first: Any, step: Any, count: Any, size: Any) -> Any:
-    """How many cells along one axis are centred within an image's valid size."""
-    return xp.maximum(0.0, xp.minimum(count, 0.0 - xp.floor((first - size * _EDGE) / step)))
+    """How many cells along one axis are centred within an image's valid size. For NaN, none."""
+    return xp.minimum(count, xp.fmax(0.0, 0.0 - xp.floor((first - size * EDGE) / step)))
 
 
 def window(xp: Any, level: Level, area: Box, height: Any, width: Any) -> Box:

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from ..formulas import Box
+from ..formulas import Box, is_finite
 from ..outputs import is_coordinate, is_probability
 
 DYNAMIC_SUMMANDS = 10
@@ -68,9 +68,7 @@ def probability(xp: Any, logit: Any) -> Any:
 
 
 def is_usable(predicted: Box, score: Any, objectness: Any) -> Any:
-    finite = is_coordinate(predicted[0]) & is_coordinate(predicted[1])
-    finite = finite & is_coordinate(predicted[2]) & is_coordinate(predicted[3])
-    return finite & is_probability(score) & is_probability(objectness)
+    return is_finite(predicted) & is_probability(score) & is_probability(objectness)
 
 
 def margin(xp: Any, box: Box, point: Point) -> Any:

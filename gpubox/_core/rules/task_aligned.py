@@ -10,7 +10,7 @@ FORCED_QUALITY = 0.02  # Early soft targets are tiny, and more would outweigh th
 
 
 def reach(xp: Any, box: Box, stride: Any, settings: Box) -> Box:
-    """The box, with a side that is too short to hold a point grown about the centre."""
+    """The box, with a side that is under the least side grown to it about the centre."""
     grown = around_centre(box, settings[2] * 0.5, settings[2] * 0.5)
     return (
         xp.minimum(box[0], grown[0]),

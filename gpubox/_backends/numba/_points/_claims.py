@@ -28,7 +28,7 @@ from ._pairs import (
     NEVER,
     Image,
     as_probability,
-    keep_highest,
+    cut_to_highest,
     level_at,
     list_around,
     list_candidates,
@@ -93,7 +93,7 @@ def _claim_over_the_mean(rule: Any, image: Image, claims: Claims, row: int, top_
         for start in range(count, stop, WIDTH):
             nearness = shared.nearness(spread, points_at(image, listed_from(image, start, stop)))
             store(image.keys, start, rank_keys(nearness))
-        count = keep_highest(image, count, stop, top_k)
+        count = cut_to_highest(image, count, stop, top_k)
 
     total = squares = lanes.full(0.0)
     for start in range(0, count, WIDTH):
@@ -125,7 +125,7 @@ def _claim_best(rule: Any, image: Image, claims: Claims, row: int, top_k: int) -
     if prunes:
         count = _prune(rule, image, row, count, top_k)
         rate(rule, image, row, 0, count, True)
-    _claim(image, claims, row, keep_highest(image, 0, count, top_k))
+    _claim(image, claims, row, cut_to_highest(image, 0, count, top_k))
 
 
 @inline
@@ -204,7 +204,7 @@ def _claim_dynamic(rule: Any, image: Image, claims: Claims, row: int, _: int) ->
     wanted, count = _dynamic_count(rule, image, claims, row), list_candidates(rule, image, row)
     rate(rule, image, row, 0, count, True)
     _bid(image, claims, row, count, image.keys)
-    taken = keep_highest(image, 0, count, wanted)
+    taken = cut_to_highest(image, 0, count, wanted)
     if taken < wanted:
         box, count = in_every_lane(box_at(image.boxes, row)), taken
         for point in claims.pool[: claims.counts[1]]:
@@ -212,7 +212,7 @@ def _claim_dynamic(rule: Any, image: Image, claims: Claims, row: int, _: int) ->
             image.listed[count] = point
             count += not lanes.bits(rule.admits(lanes, box, own, in_every_lane(image.settings)))
         rate(rule, image, row, taken, count, True)
-        taken = keep_highest(image, taken, count, wanted - taken)
+        taken = cut_to_highest(image, taken, count, wanted - taken)
     _claim(image, claims, row, taken)
 
 

@@ -18,7 +18,7 @@ from .._threads import draw, run_threaded
 from ..simd import lanes
 from ..simd.halves import for_kernels
 from ..simd.lanes import WIDTH
-from ..simd.memory import box_at, in_every_lane, set_bytes, view
+from ..simd.memory import box_at, in_every_lane, in_first_lane, set_bytes, view
 from . import _targets as targets_of
 from ._claims import CLAIM, Claims, fill_pool
 from ._pairs import Image
@@ -60,8 +60,7 @@ def assign_points(
 
 @inline
 def _in_pixels(boxes: Array, row: int, scale: Any) -> Any:
-    box = shared.to_pixels(lanes, in_every_lane(box_at(boxes, row)), scale)
-    return lanes.first(box[0]), lanes.first(box[1]), lanes.first(box[2]), lanes.first(box[3])
+    return in_first_lane(shared.to_pixels(lanes, in_every_lane(box_at(boxes, row)), scale))
 
 
 @cache

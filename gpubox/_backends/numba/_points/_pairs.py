@@ -157,7 +157,7 @@ def rate(rule: Any, image: Image, row: int, first: int, stop: int, reads_score: 
 
 
 @inline
-def keep_highest(image: Image, first: int, stop: int, wanted: int) -> int:
+def cut_to_highest(image: Image, first: int, stop: int, wanted: int) -> int:
     """Cut a part of the list down to its `wanted` highest keys, and give its new end."""
     cut, equals = NEVER, 0
     if stop - first > wanted:

@@ -180,7 +180,7 @@ def _elementwise(name: str, operands: int = 1) -> Any:
     return intrinsic(typer)
 
 
-absolute, floor, sqrt = map(_elementwise, ("fabs", "floor", "sqrt"))
+floor, sqrt = map(_elementwise, ("floor", "sqrt"))
 type_callable(abs)(lambda _: lambda x: x if isinstance(x, Lanes) else None)
 lower_builtin(abs, Lanes)(
     lambda context, builder, _, args: call_llvm(

@@ -74,7 +74,7 @@ def log(x: Any) -> Any:
 @for_float32(lanes.slow_atan2)
 def atan2(y: Any, x: Any) -> Any:
     """Not both may be 0, or both infinite."""
-    rise, run = lanes.absolute(y), lanes.absolute(x)
+    rise, run = abs(y), abs(x)
     is_steep = rise > run
     slope = where(is_steep, run, rise) / where(is_steep, rise, run)
     angle = slope * polynomial(slope * slope, _ATAN_TERMS)

@@ -287,6 +287,11 @@ def in_every_lane(box: Any) -> Any:
 
 
 @inline
+def in_first_lane(box: Any) -> Any:
+    return lanes.first(box[0]), lanes.first(box[1]), lanes.first(box[2]), lanes.first(box[3])
+
+
+@inline
 def round_up(count: int) -> int:
     """To a whole number of vectors."""
     return -(-count // WIDTH) * WIDTH
