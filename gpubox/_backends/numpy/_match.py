@@ -1,10 +1,21 @@
 """Matching boxes to anchors by IoU."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from ..._arrays import Array
 from ..._core import bipartite, formulas
 from ..protocol import BACKGROUND_MATCH, IGNORED_MATCH, Batch, Force, MatchRule
+
+
+class _Wish(NamedTuple):
+    """The anchors that can have a box's highest grade."""
+
+    row: int
+    best_iou: Any
+    anchors: Array
+    ious: Array
 
 
 def match(anchors: Array, rule: MatchRule, batch: Batch, matches: Array) -> None:
@@ -39,7 +50,7 @@ def _match_image(
     """Write the ignore band, the threshold matches and the forced matches, each over the last."""
     best_iou = np.zeros(len(matches), np.float32)
     best_row, claims = np.full((2, len(matches)), -1, np.int32)
-    held = np.zeros((2, len(matches)), np.float32)  # The grade and distance of each claim.
+    wishes = []
     for row in rows.tolist():
         near, overlap = _overlaps(anchors, boxes[row])
         if not len(near):
@@ -51,12 +62,15 @@ def _match_image(
         if overlap[favourite] == 0 or rule.force == Force.NONE:
             continue
         if rule.force == Force.BIPARTITE:
-            _propose(anchors, boxes, rule, row, near, overlap, claims, held)
+            is_close = overlap > overlap[favourite] * bipartite.GRADE_SPAN
+            wishes.append(_Wish(row, overlap[favourite], near[is_close], overlap[is_close]))
         elif rule.force in (Force.TIES, Force.TIES_LAST):
             claims[near[overlap == overlap[favourite]]] = row
         elif rule.force == Force.LAST or claims[near[favourite]] < 0:
             claims[near[favourite]] = row
 
+    if wishes:
+        _match_bipartite(anchors, boxes, rule, wishes, claims)
     matches[best_iou >= rule.ignore_from] = IGNORED_MATCH
     np.copyto(matches, best_row, where=best_iou >= rule.positive_from)
     np.copyto(matches, best_row if rule.force == Force.TIES else claims, where=claims >= 0)
@@ -69,21 +83,34 @@ def _overlaps(anchors: Array, box: Array) -> tuple[Array, Array]:
     return near, formulas.iou(np, tuple(box), tuple(anchors.take(near, axis=1)))
 
 
+def _match_bipartite(
+    anchors: Array, boxes: Array, rule: MatchRule, wishes: list[_Wish], claims: Array
+) -> None:
+    """Rank the wishes of all boxes at once. Most get their first, and only the rest propose."""
+    rows, best_ious, wanted, ious = zip(*wishes, strict=True)
+    counts = [len(own) for own in wanted]
+    owners, tried = np.repeat(rows, counts), np.concatenate(wanted)
+    grades = bipartite.grade(np, np.concatenate(ious), np.repeat(best_ious, counts))
+    distances = bipartite.distance(np, boxes[owners].T, anchors[:, tried], rule.steps)
+    firsts = np.lexsort((distances, -grades, owners))[np.cumsum(counts) - counts]
+
+    held = np.zeros((2, len(claims)), np.float32)  # The grade and distance of each claim.
+    for row, first in zip(rows, firsts.tolist(), strict=True):
+        if claims[anchor := tried[first]] < 0:
+            claims[anchor], held[:, anchor] = row, (grades[first], distances[first])
+        else:
+            _propose(anchors, boxes, rule, row, claims, held)
+
+
 def _propose(
-    anchors: Array,
-    boxes: Array,
-    rule: MatchRule,
-    row: int,
-    near: Array,
-    overlap: Array,
-    claims: Array,
-    held: Array,
+    anchors: Array, boxes: Array, rule: MatchRule, row: int, claims: Array, held: Array
 ) -> None:
     """Give a box the best anchor whose holder it beats; a displaced holder then does the same.
 
     In whatever order boxes propose, they end in the greedy matching of the pairs in their order.
     """
-    while True:
+    while row >= 0:
+        near, overlap = _overlaps(anchors, boxes[row])
         best = overlap.max()
         # Mostly a box wins an anchor of its highest grade, and the others need not be graded.
         for floor in best * bipartite.GRADE_SPAN, 0:
@@ -100,6 +127,3 @@ def _propose(
         anchor = tried[choice]
         held[:, anchor] = grades[choice], distances[choice]
         row, claims[anchor] = claims[anchor], row
-        if row < 0:
-            return
-        near, overlap = _overlaps(anchors, boxes[row])
