@@ -105,7 +105,29 @@ class ATSS(FCOS):
         self.assign = gpubox.ATSSAssigner(anchors, force=force)
 
 
-RULES = {"task-aligned": TaskAligned, "fcos": FCOS, "atss": ATSS}
+class SimOTA(PointDetector):
+    """YOLOX's loss: every point learns an objectness, and a positive's class target is its IoU."""
+
+    def __init__(self, classes, points, force):
+        super().__init__(classes, points)
+        self.assign = gpubox.SimOTAAssigner(points, from_logits=True, force=force)
+
+    def loss(self, pictures, boxes, labels):
+        predicted, objectness, logits = self(pictures)
+        targets = self.assign(boxes, labels, predicted, logits, objectness)
+        self.count(labels, targets)
+        positive, plain = targets.labels > 0, {"alpha": None, "gamma": 0}
+        objects = gpubox.focal_loss(objectness[..., None], positive.int(), **plain)
+        only_positives = targets.labels.where(positive, -1)
+        classes = gpubox.focal_loss(logits, only_positives, quality=targets.quality, **plain)
+        overlap = gpubox.box_iou(predicted[positive], targets.boxes[positive], aligned=True)
+        return (objects + classes + 5 * (1 - overlap**2).sum()) / positive.sum().clamp(min=1)
+
+    def scores(self, objectness, logits):
+        return logits.sigmoid() * objectness.sigmoid()[..., None]
+
+
+RULES = {"task-aligned": TaskAligned, "simota": SimOTA, "fcos": FCOS, "atss": ATSS}
 
 
 def main():
