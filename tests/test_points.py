@@ -46,7 +46,7 @@ def assert_equals_the_oracle(name, points, scene, found, force, valid=None, **op
 
 
 @each_rule
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=1 + settings().max_examples // 2)
 @given(
     rng=generators,
     shape=st.sampled_from([(64, 96), (128, 128), (8, 200), (20, 20)]),
@@ -66,7 +66,7 @@ def test_equals_the_oracle(backend, name, rng, shape, strides, offset, count, fo
 
 
 @each_rule
-@settings(max_examples=settings().max_examples // 4)
+@settings(max_examples=1 + settings().max_examples // 4)
 @given(rng=generators)
 def test_ties_and_sides_through_points_in_pixels_and_in_0_to_1(backend, name, rng):
     shape, scale = (72, 88), np.float32([88, 72, 88, 72])

@@ -33,7 +33,7 @@ def flip_boxes(
     arrays = {name: flag for name, flag in flags.items() if not isinstance(flag, bool)}
     for name, flag in arrays.items():
         if (values := host_values(flag, name)) is not None:
-            arrays[name] = as_setting(values)
+            arrays[name] = values.astype(bool)  # float64 flags would widen the boxes.
     space, (boxes, *taken), sides = _gather(image_shape, boxes=boxes, **arrays)
     for name, flag in zip(arrays, taken, strict=True):
         flags[name] = per_image(flag[..., None], boxes, name)[..., 0]

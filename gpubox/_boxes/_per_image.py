@@ -25,8 +25,7 @@ def host_values(x: Any, name: str) -> Array | None:
 
 def as_setting(values: Array) -> Array:
     """Host values that must not widen float32 boxes, as float64 or integers would."""
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32)
+    return values.astype(np.float32)
 
 
 def gather_with_shape(image_shape: Any, **operands: Any) -> tuple[Workspace, list[Array], Any]:
