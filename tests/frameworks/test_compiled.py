@@ -118,20 +118,19 @@ def test_inductor_with_gradients_around_the_kernels():
 
 def test_anchors_may_be_built_or_captured_in_a_compiled_function():
     anchors, offsets = gpubox.anchors.ssd300(), torch.rand(8732, 4)
-    scores = torch.rand(8732, 2)
+    scores, no_growth = torch.rand(8732, 2), torch.tensor([1, 1, 0, 0])
     for function in (
         lambda x: gpubox.decode_boxes(x, anchors),
         lambda x: gpubox.decode_boxes(x, gpubox.anchors.ssd300()),
         lambda x: (
             gpubox.decode_boxes(x, gpubox.anchors.ssd300())
-            + gpubox.decode_boxes(x, gpubox.anchors.ssd300("coco", pixels=True))
+            # In pixels, the last bit of an `exp` would be over the bound. `exp(0)` is exact.
+            + gpubox.decode_boxes(x * no_growth, gpubox.anchors.ssd300("coco", pixels=True))
         ),
         lambda x: gpubox.decode_boxes(x[:4], gpubox.anchors.from_shapes((8, 8), [4], [[(3, 5)]])),
         lambda x: gpubox.detect(x, scores, anchors, background=False).boxes,
     ):
-        # The last bit of torch's `exp` is worth up to 1e-4 in a box of 300 pixels.
-        found = whole_graph(function)(offsets)
-        torch.testing.assert_close(found, function(offsets), atol=3e-4, rtol=0)
+        torch.testing.assert_close(whole_graph(function)(offsets), function(offsets))
 
 
 def test_a_setting_may_change_between_compiled_calls():
