@@ -26,7 +26,7 @@ def library_of(x: Array) -> Library:
 
 def _find(x: Array) -> Library:
     # Import statements, since `torch.compile` cannot follow `import_module`.
-    if sys.modules.get("torch"):
+    if in_torch_compile() or sys.modules.get("torch"):
         from ._torch import LIBRARY as TORCH
 
         if TORCH.owns(x):

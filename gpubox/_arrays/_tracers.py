@@ -3,16 +3,27 @@
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from .private import no_autograph
+from .private import constant_under_torch_compile, no_autograph
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_compiler: Any = None  # `torch.compiler`, once Dynamo is loaded.
+
 
 def in_torch_compile() -> bool:
-    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+    return _has_compiler() and _compiler.is_dynamo_compiling()
+
+
+@constant_under_torch_compile
+def _has_compiler() -> bool:
+    """Never traced: Dynamo would walk `sys.modules`, and fail if an import changed it meanwhile."""
+    global _compiler
+    if _compiler is None and "torch._dynamo" in sys.modules:
+        _compiler = sys.modules["torch"].compiler
+    return _compiler is not None
 
 
 def no_compilers(function: Callable[P, R]) -> Callable[P, R]:
@@ -24,7 +35,7 @@ def no_compilers(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if in_torch_compile():
-            return sys.modules["torch"].compiler.disable(function)(*args, **kwargs)
+            return _compiler.disable(function)(*args, **kwargs)
         return function(*args, **kwargs)
 
     return no_autograph(call)

@@ -1,5 +1,8 @@
 """Kernels inside compiled steps: `torch.compile`, `torch.export`, JAX and `tf.function`."""
 
+import gc
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -166,6 +169,21 @@ def test_jit_with_lists_and_other_backends(backend):
 def test_tf_function(name):
     function, *arrays = KERNELS[name]
     assert_same(tf.function(function)(*map(tf.constant, arrays)), function(*arrays), tf.Tensor)
+
+
+def test_modules_may_come_and_go_while_torch_compiles(monkeypatch):
+    # As by a finalizer or another thread. A trace that walks `sys.modules` fails on that.
+    def add_a_module(*_):
+        monkeypatch.setitem(sys.modules, f"added_{len(sys.modules)}", sys)
+
+    whole_graph(assign)(torch.tensor(BOXES))  # So that torch's own imports are done.
+    step = whole_graph(assign)
+    gc.callbacks.append(add_a_module)
+    try:
+        found = step(torch.tensor(BOXES))
+    finally:
+        gc.callbacks.remove(add_a_module)
+    assert_same(found, assign(BOXES), torch.Tensor)
 
 
 def test_bad_input_is_named_when_the_step_runs():
