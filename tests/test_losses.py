@@ -146,6 +146,20 @@ def test_a_sure_and_right_network_keeps_the_digits_of_its_small_loss(backend, op
         assert_allclose(part, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("gamma", [0, 1, 2])
+def test_each_background_logit_keeps_its_digits_whatever_is_beside_it(backend, gamma):
+    logits, labels = np.linspace(-25, 3, 4096, dtype="f4").reshape(-1, 4), np.zeros(1024, int)
+    options = {"gamma": gamma, "return_gradient": True, "backend": backend}
+    gradient = gpubox.focal_loss(logits, labels, **options)[1]
+    assert_allclose(gradient, focal(logits, labels, gamma=gamma)[1], 2e-6)
+    for row in logits[::41, None]:
+        loss = gpubox.focal_loss(row, [0], **options)[0]
+        assert loss == pytest.approx(focal(row, labels[:1], gamma=gamma)[0], rel=2e-6, abs=0)
+
+    order = np.random.default_rng(0).permutation(1024)
+    assert_array_equal(gpubox.focal_loss(logits[order], labels, **options)[1], gradient[order])
+
+
 def test_classes_masked_with_minus_infinity_cost_nothing(backend):
     logits, offsets, targets, _ = scene()
     masked = np.pad(logits, [(0, 0), (0, 0), (0, 1)], constant_values=-np.inf)

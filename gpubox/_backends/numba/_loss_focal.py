@@ -1,5 +1,5 @@
-"""Focal loss. Background anchors that follow each other are one *run* of logits, however short
-their rows; any other anchor is a run of its own.
+"""Focal loss. A *stage* of rows is taken as one flat stretch of background, however short the
+rows are, and the few positive and ignored anchors in it are then put right.
 """
 
 from typing import Any
@@ -10,31 +10,36 @@ from ..._arrays import Array
 from ..._core import losses
 from ..._core.ranking import ranking_dtype
 from ..protocol import FocalBatch, FocalRule
-from ._compile import helper, inline, kernel
-from ._loss_rows import AHEAD, FlatRows, flatten, plan_blocks, read, scale_of
+from ._compile import inline, kernel
+from ._loss_rows import AHEAD, STAGE, FlatRows, flatten, new_stage, plan_blocks, read, scale_of
+from ._loss_series import Series, series_of, with_series
 from ._threads import draw, run_threaded
 from .simd import lanes, quick
 from .simd.halves import for_kernels, narrow
 from .simd.lanes import WIDTH
-from .simd.memory import indices_from, load, load_or, prefetch, set_bytes, store
+from .simd.memory import load, load_or, overwrite, prefetch, set_bytes, store
 
 _Batch = tuple[FlatRows, Array, Array]  # Empty quality stands for none.
-_Rule = tuple[tuple[float, float], float, int]
+_Rule = tuple[tuple[float, float], float, int, Series]
 
-_STAGE = 32 * WIDTH  # So many logits are worked on at once, and summed in their own precision.
+_background_loss = with_series(losses.background_loss)
+_background_slope = with_series(losses.background_slope)
 
 
 def focal_loss(rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
     blocks, rows = plan_blocks(*batch.logits.shape)
     sums = np.empty(blocks)
-    run_threaded(_sum, blocks, 0.35 * batch.logits.size, _plain(batch), tuple(rule), rows, sums)
+    series = series_of(losses.background_loss, rule.power, batch.logits.dtype)
+    arguments = _plain(batch), (*rule, series), rows, sums
+    run_threaded(_sum, blocks, 0.35 * batch.logits.size, *arguments)
     with np.errstate(all="ignore"):
         loss[...] = sums.sum()
 
 
 def focal_gradient(rule: FocalRule, batch: FocalBatch, upstream: Array, gradient: Array) -> None:
     blocks, rows = plan_blocks(*batch.logits.shape)
-    arguments = _plain(batch), tuple(rule), rows, scale_of(upstream), for_kernels(gradient)
+    series = series_of(losses.background_slope, rule.power, batch.logits.dtype)
+    arguments = _plain(batch), (*rule, series), rows, scale_of(upstream), for_kernels(gradient)
     run_threaded(_differentiate, blocks, 0.4 * gradient.size, *arguments)
 
 
@@ -46,76 +51,40 @@ def _plain(batch: FocalBatch) -> _Batch:
 
 @kernel
 def _sum(tickets: Array, batch: _Batch, rule: _Rule, rows: int, sums: Array) -> None:
-    stage = _new_stage(batch[2])
+    step, stage = _rows_in_a_stage(batch[0]), new_stage(batch[2], batch[0][2])
     for block in draw(tickets, len(sums)):
-        sums[block] = _sum_block(batch, rule, block * rows, (block + 1) * rows, stage)
+        labels, total = batch[1][: (block + 1) * rows], 0.0
+        for row in range(block * rows, len(labels), step):
+            total += _sum_stage(batch, rule, row, labels[row : row + step], stage)
+        sums[block] = total
 
 
 @kernel
 def _differentiate(
     tickets: Array, batch: _Batch, rule: _Rule, rows: int, scale: float, gradient: Array
 ) -> None:
-    stage = _new_stage(batch[2])
+    step, stage = _rows_in_a_stage(batch[0]), new_stage(batch[2], batch[0][2])
     for block in draw(tickets, -(-len(batch[1]) // rows)):
-        _write_block(batch, rule, block * rows, (block + 1) * rows, scale, gradient, stage)
-
-
-@helper
-def _new_stage(like: Array) -> Array:
-    """Room for `_stage`, on a cache line's boundary."""
-    room = np.empty(2 * _STAGE + WIDTH, like.dtype)
-    first = -np.int64(room.ctypes.data) % 64 // room.itemsize
-    return room[first : first + 2 * _STAGE].reshape(2, _STAGE)
+        labels, width = batch[1][: (block + 1) * rows], batch[0][2]
+        for row in range(block * rows, len(labels), step):
+            slopes = gradient[row * width : len(labels) * width]
+            _write_stage(batch, rule, row, labels[row : row + step], scale, slopes, stage)
 
 
 @inline
-def _sum_block(batch: _Batch, rule: _Rule, row: int, stop: int, stage: Array) -> float:
-    (values, stride, width), labels, quality = batch[0], batch[1][:stop], batch[2]
-    weights, gamma, power = rule
-    background, positives = lanes.full(0.0), 0.0
-    while row < len(labels):
-        end, column = _end_of_run(labels, row, stride == width), labels[row] - 1
-        run = values[row * stride : row * stride + (end - row) * width]
-        if column >= -1:
-            background = _add_background(background, run, column, gamma, power, stage)
-        if column >= 0:
-            logit, target = read(run, column), _target(quality, row)
-            loss = losses.target_loss(quick, logit, target, weights, gamma, power)
-            positives += lanes.first(loss)
-        row = end
-    return weights[0] * lanes.total(background) + positives
+def _rows_in_a_stage(logits: FlatRows) -> int:
+    _, stride, width = logits
+    return max(STAGE // width, 1) if stride == width else 1
 
 
 @inline
-def _write_block(
-    batch: _Batch, rule: _Rule, row: int, stop: int, scale: float, gradient: Array, stage: Array
-) -> None:
-    (values, stride, width), labels, quality = batch[0], batch[1][:stop], batch[2]
-    weights, gamma, power = rule
-    while row < len(labels):
-        end, column = _end_of_run(labels, row, stride == width), labels[row] - 1
-        slopes = gradient[row * width : end * width]
-        run = values[row * stride : row * stride + len(slopes)]
-        if column >= -1:
-            _write_background(run, gamma, power, weights[0] * scale, slopes, stage)
-        else:
-            set_bytes(slopes, 0)
-        if column >= 0:
-            logit, target = read(run, column), _target(quality, row)
-            slope = losses.target_slope(quick, logit, target, weights, gamma, power)
-            slopes[column] = lanes.first(narrow(slope * scale, slopes))
-        row = end
-
-
-@inline
-def _end_of_run(labels: Array, row: int, rows_touch: bool) -> int:
-    if labels[row] != 0 or not rows_touch:
-        return row + 1
-    for start in range(row + 1, len(labels), WIDTH):
-        others = ~(load_or(labels, start, 1) == 0)
-        if lanes.bits(others):
-            return start + lanes.lowest(others)
-    return len(labels)
+def _fill(logits: FlatRows, row: int, size: int, stage: Array) -> None:
+    """With the logits and their odds."""
+    values, stride, _ = logits
+    for start in range(0, size, WIDTH):
+        own = read(values, row * stride + start)
+        overwrite(stage, (0, start), own)
+        overwrite(stage, (1, start), losses.lesser_odds(quick, own))
 
 
 @inline
@@ -124,42 +93,61 @@ def _target(quality: Array, row: int) -> Any:
 
 
 @inline
-def _stage(run: Array, stage: Array) -> None:
-    """The logits and their odds. The processor overlaps two short loops better than one long."""
-    for start in range(0, len(run), WIDTH):
-        logits = read(run, start)
-        store(stage, (0, start), logits)
-        store(stage, (1, start), losses.lesser_odds(quick, logits))
+def _sum_stage(batch: _Batch, rule: _Rule, row: int, labels: Array, stage: Array) -> float:
+    (weights, gamma, power, series), width = rule, batch[0][2]
+    size, positives = len(labels) * width, 0.0
+    _fill(batch[0], row, size, stage)
+    _strike_out(stage, size, WIDTH)
+    for start in range(0, len(labels), WIDTH):
+        for lane in lanes.each(~(load_or(labels, start, 0) == 0)):
+            first, label = (start + lane) * width, labels[start + lane]
+            if label < 0:
+                _strike_out(stage, first, width)
+                continue
+            logit = lanes.full(stage[0, first + label - 1])
+            target = _target(batch[2], row + start + lane)
+            positives += lanes.first(
+                losses.target_loss(quick, logit, target, weights, gamma, power)
+            )
+            _strike_out(stage, first + label - 1, 1)
 
-
-@inline
-def _add_background(
-    total: Any, run: Array, except_for: int, gamma: float, power: int, stage: Array
-) -> Any:
-    for first in range(0, len(run), _STAGE):
-        part, partial = run[first : first + _STAGE], lanes.zeros_like(load(stage, (0, 0)))
-        _stage(part, stage)
-        if first <= except_for < first + _STAGE:
-            stage[0, except_for - first] = stage[1, except_for - first] = 0  # It costs nothing.
-        for start in range(0, len(part), WIDTH):
+    background = lanes.full(0.0)
+    for first in range(0, size, STAGE):  # No more are summed in their own precision.
+        partial = lanes.zeros_like(load(stage, (0, 0)))
+        for start in range(first, min(first + STAGE, size), WIDTH):
             logits, odds = load(stage, (0, start)), load(stage, (1, start))
-            terms = losses.background_loss(quick, logits, odds, gamma, power)
-            if start + WIDTH > len(part):
-                terms = lanes.where(indices_from(start) < len(part), terms, 0.0)
-            partial = partial + terms
-        total = total + lanes.astype(partial, np.float64)
-    return total
+            partial = partial + _background_loss(logits, odds, gamma, power, series)
+        background = background + lanes.astype(partial, np.float64)
+    return weights[0] * lanes.total(background) + positives
 
 
 @inline
-def _write_background(
-    run: Array, gamma: float, power: int, scale: float, slopes: Array, stage: Array
+def _strike_out(stage: Array, first: int, count: int) -> None:
+    """Make logits cost nothing."""
+    for place in range(first, first + count):
+        stage[0, place], stage[1, place] = -np.inf, 0
+
+
+@inline
+def _write_stage(
+    batch: _Batch, rule: _Rule, row: int, labels: Array, scale: float, slopes: Array, stage: Array
 ) -> None:
-    for first in range(0, len(run), _STAGE):
-        part = slopes[first : first + _STAGE]
-        _stage(run[first : first + _STAGE], stage)
-        for start in range(0, len(part), WIDTH):
-            logits, odds = load(stage, (0, start)), load(stage, (1, start))
-            slope = losses.background_slope(quick, logits, odds, gamma, power)
-            prefetch(part, start + AHEAD)
-            store(part, start, narrow(slope * scale, part))
+    """The last vector may reach into the `slopes` of the next stage, which are written later."""
+    (weights, gamma, power, series), width = rule, batch[0][2]
+    _fill(batch[0], row, len(labels) * width, stage)
+    for start in range(0, len(labels) * width, WIDTH):
+        logits, odds = load(stage, (0, start)), load(stage, (1, start))
+        slope = _background_slope(logits, odds, gamma, power, series)
+        prefetch(slopes, start + AHEAD)
+        store(slopes, start, narrow(slope * (weights[0] * scale), slopes))
+
+    for start in range(0, len(labels), WIDTH):
+        for lane in lanes.each(~(load_or(labels, start, 0) == 0)):
+            first, label = (start + lane) * width, labels[start + lane]
+            if label < 0:
+                set_bytes(slopes[first : first + width], 0)
+                continue
+            logit = lanes.full(stage[0, first + label - 1])
+            target = _target(batch[2], row + start + lane)
+            slope = losses.target_slope(quick, logit, target, weights, gamma, power)
+            slopes[first + label - 1] = lanes.first(narrow(slope * scale, slopes))

@@ -10,12 +10,12 @@ from ..._core import losses
 from ..._core.ranking import ranking_dtype
 from ..protocol import Mined, MultiboxBatch
 from ._compile import inline, kernel
-from ._loss_rows import FlatRows, flatten, plan_blocks, read, scale_of
+from ._loss_rows import STAGE, FlatRows, flatten, new_stage, plan_blocks, read, scale_of
 from ._threads import draw, run_threaded
 from .simd import lanes, quick
 from .simd.halves import for_kernels, narrow, widen
 from .simd.lanes import WIDTH
-from .simd.memory import gather, indices_from, load, load_or, set_bytes, store, view
+from .simd.memory import gather, indices_from, load, load_or, overwrite, set_bytes, store, view
 
 _SHORT_ROW = 12
 _SURE_BELOW = 1e37  # A sum of exponentials under this holds none that `quick.exp` has capped.
@@ -57,11 +57,11 @@ def _cross_entropy(
     tickets: Array, logits: FlatRows, labels: Array, rows: int, entropy: Array
 ) -> None:
     """Shifting a row by its label's logit spares a pass for its peak, unless that overflows."""
+    step, stage = max(STAGE // logits[2], 1), new_stage(entropy, logits[2])[0]
     for block in draw(tickets, -(-len(labels) // rows)):
         first, end = block * rows, min((block + 1) * rows, len(labels))
-        for row in range(_sum_short_rows(logits, labels, first, end, entropy), end):
-            own = _own_logit(logits, row, max(labels[row], 0))
-            entropy[row] = _exponential_sum(logits, row, own)
+        for row in range(_sum_short_rows(logits, labels, first, end, entropy), end, step):
+            _sum_long_rows(logits, labels, row, entropy[row : min(row + step, end)], stage)
         for start in range(first, end, WIDTH):
             sums, counts = load_or(entropy, start, 1), load_or(labels, start, -1) >= 0
             store(entropy, start, lanes.where(counts, quick.log(sums), 0.0))
@@ -86,6 +86,25 @@ def _sum_short_rows(logits: FlatRows, labels: Array, row: int, end: int, sums: A
         store(sums, row, total)
         row += WIDTH
     return row
+
+
+@inline
+def _sum_long_rows(logits: FlatRows, labels: Array, first: int, sums: Array, stage: Array) -> None:
+    """End to end in a stage, the shifted rows leave no lane idle in `exp`."""
+    values, stride, width = logits
+    for row in range(len(sums)):
+        own = _own_logit(logits, first + row, max(labels[first + row], 0))
+        for start in range(0, width, WIDTH):
+            shifted = read(values, (first + row) * stride + start) - own
+            overwrite(stage, row * width + start, shifted)
+    for start in range(0, len(sums) * width, WIDTH):
+        overwrite(stage, start, quick.exp(load(stage, start)))
+    last = (width - 1) // WIDTH * WIDTH
+    for row in range(len(sums)):
+        total = lanes.where(indices_from(last) < width, load(stage, row * width + last), 0.0)
+        for start in range(0, last, WIDTH):
+            total = total + load(stage, row * width + start)
+        sums[row] = lanes.total(total)
 
 
 @inline

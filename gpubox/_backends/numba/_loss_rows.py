@@ -7,9 +7,10 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..._arrays import Array
 from ..._core import losses
-from ._compile import compile_formulas, inline
+from ._compile import compile_formulas, helper, inline
 from .simd.halves import for_kernels, widen
-from .simd.memory import load_or, prefetch
+from .simd.lanes import WIDTH
+from .simd.memory import load_or, prefetch, round_up
 
 compile_formulas(losses)
 
@@ -18,6 +19,8 @@ FlatRows = tuple[Array, int, int]
 
 _BLOCK = 1 << 16
 AHEAD = 1024  # These loops compute so much that the processor would not look far enough itself.
+STAGE = 64 * WIDTH
+"""So many logits go through one step before the next: short loops overlap better than long ones."""
 
 
 def flatten(rows: Array) -> FlatRows:
@@ -36,6 +39,15 @@ def plan_blocks(count: int, width: int) -> tuple[int, int]:
 
 def scale_of(upstream: Array) -> float:
     return 1.0 if upstream is None else float(upstream[0])
+
+
+@helper
+def new_stage(like: Array, width: int) -> Array:
+    """Two rows of room for a stage of at least one row, and a vector more, on cache lines."""
+    length = round_up(max(STAGE, width)) + WIDTH
+    room = np.empty(2 * length + WIDTH, like.dtype)
+    first = -np.int64(room.ctypes.data) % 64 // room.itemsize
+    return room[first : first + 2 * length].reshape(2, length)
 
 
 @inline

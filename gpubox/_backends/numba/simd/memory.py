@@ -43,10 +43,10 @@ def locate(context: Any, builder: Any, signature: Any, args: Any, span: int) -> 
 
 
 def _lowest_lanes(builder: Any, count: Any) -> Any:
-    mask = builder.sub(builder.shl(_INT64(1), count), _INT64(1))
-    return builder.bitcast(
-        builder.trunc(mask, ir.IntType(WIDTH)), ir.VectorType(ir.IntType(1), WIDTH)
-    )
+    # By comparing: without AVX-512, a mask from an integer's bits is built a lane at a time.
+    numbers = ir.VectorType(_INT32, WIDTH)(list(range(WIDTH)))
+    first = builder.insert_element(numbers, builder.trunc(count, _INT32), _INT32(0))
+    return builder.icmp_signed("<", numbers, shuffle(builder, first, first, [0] * WIDTH))
 
 
 @intrinsic
@@ -104,6 +104,16 @@ def store(_: Any, array: Any, index: Any, values: Any) -> Any:
             with tail:
                 rest = address, _INT32(1), _lowest_lanes(builder, left)
                 call_llvm(builder, "masked.store.{}.p0", vector, ir.VoidType(), data, *rest)
+
+    return types.none(array, index, values), emit
+
+
+@intrinsic
+def overwrite(_: Any, array: Any, index: Any, values: Any) -> Any:
+    """`store` where all sixteen elements exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], locate(context, builder, signature, args, WIDTH)[0], align=1)
 
     return types.none(array, index, values), emit
 
