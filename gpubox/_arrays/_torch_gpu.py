@@ -4,8 +4,9 @@ Inside a `Scope` the two share one stream, so a plain tensor changes hands as a 
 Otherwise DLPack does it, which orders their streams.
 """
 
+import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import torch
@@ -42,20 +43,26 @@ class Scope(gpu.Scope):
         return self._outer_stream
 
     def allocate(self, specs: Sequence[tuple[tuple[int, ...], Any]]) -> list[Array]:
-        device, cupy = self.device, self._cupy
+        device = self.device
         self.owned_results, views = [], []
         for shape, dtype in specs:
             tensor = torch.empty(shape, dtype=_torch_dtype(dtype), device=device)
             self.owned_results.append(tensor)
-            views.append(cupy.ndarray(shape, dtype, _pointer(cupy.cuda, tensor, device)))
+            views.append(_view_at(self._cupy, device, tensor.data_ptr(), shape, dtype))
         return views
 
     def view(self, x: Any) -> Any:
         is_here = type(x) is torch.Tensor and x.get_device() == self.device and x.is_cuda
         if not is_here or x.is_nested or not x.is_contiguous() or x.is_neg():
             return None
-        pointer = _pointer(self._cupy.cuda, x, self.device)
-        return self._cupy.ndarray(x.shape, _numpy_dtype(x.dtype), pointer)
+        return _view_at(self._cupy, self.device, x.data_ptr(), x.shape, _numpy_dtype(x.dtype))
+
+
+@lru_cache(maxsize=1024)  # Torch's allocator gives the same addresses step after step.
+def _view_at(cupy: Any, device: int, address: int, shape: tuple[int, ...], dtype: Any) -> Array:
+    """It keeps no tensor alive, so it must not leave the call whose argument or result that is."""
+    memory = cupy.cuda.UnownedMemory(address, math.prod(shape) * dtype.itemsize, None, device)
+    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
 
 
 def current_stream(device: int) -> Any:
@@ -81,10 +88,6 @@ def _torch_dtype(dtype: Any) -> torch.dtype:
 
 def _allocate(size: int) -> Any:
     # A CUDA graph that torch captures keeps torch's memory reserved, but not that of CuPy's pool.
-    device = gpu.current_device()
-    return _pointer(gpu.cupy().cuda, torch.empty(size, dtype=torch.uint8, device=device), device)
-
-
-def _pointer(cuda: Any, tensor: Array, device: int) -> Any:
-    memory = cuda.UnownedMemory(tensor.data_ptr(), tensor.nbytes, tensor, device)
-    return cuda.MemoryPointer(memory, 0)
+    cuda, device = gpu.cupy().cuda, gpu.current_device()
+    tensor = torch.empty(size, dtype=torch.uint8, device=device)
+    return cuda.MemoryPointer(cuda.UnownedMemory(tensor.data_ptr(), size, tensor, device), 0)

@@ -1,5 +1,6 @@
 """Calls led by torch's CUDA tensors, under the emulator. Host tensors play that part."""
 
+import weakref
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -61,6 +62,23 @@ def test_results_are_torchs_own_tensors(cupy):
     kept = gpubox.nms(boxes[0], labels[0], 0.1)
     assert kept.tolist() == gpubox.nms(BOXES[0], LABELS[0], 0.1).tolist()
     assert {entry[1] for entry in runtime.record.order} == {SIDE_STREAM}
+
+
+def test_a_call_keeps_no_tensor_alive(cupy):
+    boxes = torch.tensor(BOXES)
+    targets = gpubox.Assigner(ANCHORS)(boxes, torch.tensor(LABELS))
+    watched = [weakref.ref(tensor) for tensor in (boxes, *targets)]
+    del boxes, targets
+    assert [reference() for reference in watched] == [None] * 4
+
+
+def test_one_address_may_hold_other_shapes_and_dtypes_in_turn(cupy):
+    memory = torch.zeros(48, dtype=torch.float64)
+    for dtype, shape in (torch.float32, (2, 6)), (torch.float32, (3, 4)), (torch.float64, (3, 4)):
+        boxes = memory.view(dtype)[:48].view(*shape, 4)
+        boxes.numpy()[:] = BOXES.reshape(*shape, 4)
+        expected = gpubox.Assigner(ANCHORS)(BOXES.reshape(*shape, 4)).matches
+        assert_array_equal(gpubox.Assigner(ANCHORS)(boxes).matches.numpy(), expected)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
