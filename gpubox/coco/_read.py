@@ -2,10 +2,10 @@
 
 import math
 import reprlib
+from array import array
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, repeat
-from operator import attrgetter
+from itertools import chain, compress, count, repeat
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ def read(
     files = [picture.filename for picture in pictures]
     report.bad_files += [Finding(files[image], None, problems[image]) for image in sorted(problems)]
     ids = image_ids([stem(file.replace("\\", "/").rpartition("/")[2]) for file in files], files)
-    sizes = np.array([(image.width or 0, image.height or 0) for image in records]).reshape(-1, 2)
+    sizes = np.c_[[each.width or 0 for each in records], [each.height or 0 for each in records]]
     table = Table(
         folder=tree.top,
         sources=sources + others,
@@ -167,13 +167,14 @@ class _Reader:
 
     def rows(self, file: str, report: Report) -> Rows:
         """The annotations by image, and within an image in the order of the file."""
-        images = self._looked_up("image_id", self._places)
-        classes = self._looked_up("category_id", self._classes)
+        annotations = self._annotations
+        images = _looked_up([each.image_id for each in annotations], self._places)
+        classes = _looked_up([each.category_id for each in annotations], self._classes)
         for row in np.flatnonzero(images < 0).tolist():
-            detail = f"its image_id {self._annotations[row].image_id!r} is not among the images"
+            detail = f"its image_id {annotations[row].image_id!r} is not among the images"
             report.bad_files.append(Finding(file, row + 1, detail))
         for row in np.flatnonzero(classes < 0).tolist():
-            own_id = self._annotations[row].category_id
+            own_id = annotations[row].category_id
             self._blame(images[row], row, f"its category_id {own_id!r} is not among the categories")
 
         rows = Rows.of(
@@ -181,21 +182,12 @@ class _Reader:
             np.arange(1, len(images) + 1),
             classes,
             self._corners(file, images),
-            crowd=np.fromiter(self._column("iscrowd"), bool, len(images)),
-            areas=np.array(list(self._column("area")), float),
+            crowd=np.fromiter([each.iscrowd for each in annotations], bool),
+            areas=np.fromiter([each.area for each in annotations], float),
         )
         # Keys without ties allow the vectorised sort, which is not stable.
         order = np.sort(images * len(images) + rows.numbers - 1) % max(len(images), 1)
         return rows.take(order[(images < 0).sum() :])
-
-    def _column(self, field: str) -> Iterator[Any]:
-        return map(attrgetter(field), self._annotations)
-
-    def _looked_up(self, field: str, places: dict[Id, int]) -> NDArray[np.intp]:
-        found = np.fromiter(map(places.get, self._column(field), repeat(-1)), np.intp)
-        for row in np.flatnonzero(found < 0).tolist():
-            found[row] = places.get(_key(getattr(self._annotations[row], field)), -1)
-        return found
 
     def _blame(self, image: int, row: int, problem: str) -> None:
         if image >= 0:
@@ -203,7 +195,7 @@ class _Reader:
 
     def _corners(self, file: str, images: NDArray[np.intp]) -> NDArray[np.float64]:
         """NaN where an annotation has no box."""
-        boxes = list(self._column("bbox"))
+        boxes: list[Any] = [each.bbox for each in self._annotations]
         if boxes and not any(boxes):
             raise AnnotationError(f"no annotation in {file!r} has a bbox")
         odd = (k for k, box in enumerate(boxes) if type(box) is not tuple or len(box) != 4)
@@ -216,10 +208,19 @@ class _Reader:
         corners = np.fromiter(chain.from_iterable(boxes), float, 4 * len(boxes)).reshape(-1, 4)
         with np.errstate(all="ignore"):
             corners[:, 2:] += corners[:, :2]
-        for row in np.flatnonzero(np.fromiter(self._column("attributes"), bool)).tolist():
+        for row in compress(count(), [each.attributes for each in self._annotations]):
             if turn := _rotation(self._annotations[row]):
                 corners[row] = upright_hull(corners[row].tolist(), turn)
         return corners
+
+
+def _looked_up(ids: list[Any], places: dict[Id, int]) -> NDArray[np.intp]:
+    """The place of each id, or -1."""
+    uses: Any = slice(None)
+    with suppress(TypeError, OverflowError):  # Numbers are quicker sorted than each looked up.
+        distinct, uses = np.unique(array("q", ids), return_inverse=True)
+        ids = distinct.tolist()
+    return np.array([places.get(_key(own_id), -1) for own_id in ids], np.intp)[uses]
 
 
 def _four_numbers(box: Any) -> tuple[Any, ...] | None:
