@@ -17,7 +17,12 @@ from .bench_data import PEAK, name_row, python
 
 COCO_SIZES = {"val2017": (5_000, 36_781), "train2017": (118_287, 860_001)}
 LOADERS = {"gpubox": gpubox.coco.load, "hotcoco": hotcoco.COCO, "pycocotools": COCO}
-LABEL_FILES = 5_000
+# Files, the mean of their lines, and the most values on a line. COCO has about seven boxes an image.
+LABELS = {
+    "5,000 files": (5_000, 7, 4),
+    "2,000 files of polygons": (2_000, 7, 96),
+    "1,000 files of 150 boxes": (1_000, 150, 4),
+}
 
 
 def write_coco(path, images, annotations):
@@ -67,20 +72,18 @@ def test_coco_load(benchmark, coco_file, size, contender):
         benchmark.extra_info["peak_mb"] = peak_mb
 
 
-@pytest.fixture(scope="module")
-def label_folder(tmp_path_factory):
-    """About seven boxes a file, as in COCO."""
-    folder, rng = tmp_path_factory.mktemp("labels"), np.random.default_rng(0)
-    for index in range(LABEL_FILES):
-        rows = rng.random((rng.geometric(1 / 7), 5)) * (80, 0.4, 0.4, 0.5, 0.5) + (
-            0,
-            0.3,
-            0.3,
-            0.01,
-            0.01,
-        )
-        np.savetxt(folder / f"{index:012}.txt", rows, "%d %.6f %.6f %.6f %.6f")
-    return folder
+@pytest.fixture(scope="module", params=LABELS)
+def labels(request, tmp_path_factory):
+    """A name, a folder, and its number of lines."""
+    folder, rng, lines = tmp_path_factory.mktemp("labels"), np.random.default_rng(0), 0
+    files, mean, most = LABELS[request.param]
+    for index in range(files):
+        sizes = 2 * rng.integers(min(4, most // 2), most // 2 + 1, rng.geometric(1 / mean))
+        rows = (" ".join(f"{value:.6f}" for value in rng.uniform(0.25, 0.5, n)) for n in sizes)
+        text = "".join(f"{rng.integers(80)} {row}\n" for row in rows)
+        (folder / f"{index:012}.txt").write_text(text)
+        lines += len(sizes)
+    return request.param, folder, lines
 
 
 def read_and_split(folder):
@@ -92,10 +95,11 @@ def read_and_split(folder):
 
 
 @pytest.mark.parametrize("contender", ["gpubox", "read and split"])
-def test_yolo_load(benchmark, label_folder, contender):
-    name_row(benchmark, f"yolo.load, {LABEL_FILES:,} files", contender)
-    assert gpubox.yolo.load(label_folder).box_count * 5 == read_and_split(label_folder)
-    benchmark(gpubox.yolo.load if contender == "gpubox" else read_and_split, label_folder)
+def test_yolo_load(benchmark, labels, contender):
+    name, folder, lines = labels
+    name_row(benchmark, f"yolo.load, {name}", contender)
+    assert gpubox.yolo.load(folder).box_count == lines
+    benchmark(gpubox.yolo.load if contender == "gpubox" else read_and_split, folder)
 
 
 @pytest.mark.parametrize("contender", ["gpubox", "pycocotools"])

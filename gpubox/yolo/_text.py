@@ -3,6 +3,7 @@
 import os
 import re
 import reprlib
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,6 @@ MAX_BYTES = 16 * 2**20
 
 _FIRST_READ = 2**15
 _READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_TO_ONE_LINE = bytes.maketrans(b"\n\r", b"  ")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 
@@ -64,9 +64,20 @@ def parse(contents: list[bytes]) -> Lines:
     (lines,) = counts.nonzero()
     first_lines = breaks.searchsorted(file_starts)
     files = np.repeat(np.arange(len(contents)), np.diff(first_lines))[lines]
-    one_line = [text.translate(_TO_ONE_LINE).decode()]
-    values = np.loadtxt(one_line, comments=None, ndmin=1) if len(words) else np.zeros(0)
+    values = np.fromiter(_numbers(text, words), float, len(words))
     return Lines(files, lines - first_lines[files] + 1, starts[lines], counts[lines], values)
+
+
+def _numbers(text: bytes, before_words: NDArray[np.intp]) -> Iterable[float]:
+    """As a JSON list they are read three times as fast, but JSON lacks `.5`, `+1` and `01`."""
+    import msgspec
+
+    listed = np.frombuffer(bytearray(b"[%b]" % text), np.uint8)
+    listed[before_words[1:] + 1] = ord(",")
+    try:
+        return msgspec.json.decode(listed.data, type=list[float])
+    except msgspec.DecodeError:
+        return map(float, text.split())
 
 
 def tidied(content: bytes, encoding: str | None) -> bytes:

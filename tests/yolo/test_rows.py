@@ -31,6 +31,7 @@ SAME_AS_CLEAN = {
     "blank lines and spaces": "\n  " + CLEAN.replace("\n", " \n\n").rstrip(),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "float classes": CLEAN.replace("1 ", "1.0 ").replace("\n0 ", "\n0.000e+00 "),
+    "signs and zeros": CLEAN.replace(" 0.", " .").replace("1 ", "+1. ").replace("\n0 ", "\n00 "),
     "tabs": CLEAN.replace(" ", "\t"),
     "commas": CLEAN.replace(" ", ","),
     "commas and spaces": CLEAN.replace(" ", ", "),
