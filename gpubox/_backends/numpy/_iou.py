@@ -6,14 +6,15 @@ import numpy as np
 
 from ..._arrays import Array
 from ..._core import formulas
+from ._namespace import XP
 
 PAIRS_PER_CHUNK = 1 << 15  # Temporaries of this size stay in the cache.
 
-# NumPy is several times slower with a constant in `maximum` or `where`.
+# NumPy is several times slower with a constant in `maximum`.
 _WITHOUT_CONSTANTS = SimpleNamespace(
     minimum=np.minimum,
     maximum=lambda a, b: b.clip(a, np.inf) if isinstance(a, float) else np.maximum(a, b),
-    where=lambda mask, a, b: np.where(mask, a, b) if mask.any() else b,
+    where=XP.where,
     atan2=np.atan2,
 )
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..._arrays import Array
 from ..._core import bipartite, formulas
 from ..protocol import BACKGROUND_MATCH, IGNORED_MATCH, Batch, Force, MatchRule
+from ._namespace import XP
 
 
 class _Wish(NamedTuple):
@@ -19,10 +20,11 @@ class _Wish(NamedTuple):
 
 
 def match(anchors: Array, rule: MatchRule, batch: Batch, matches: Array) -> None:
+    takes_part = formulas.takes_part(batch.boxes.T, batch.labels.T).T
     for image, own in enumerate(matches):
-        valid = start_matches(anchors, batch, image, own)
+        valid = _start_matches(anchors, batch, image, own)
         boxes = batch.boxes[image]
-        rows = np.flatnonzero(formulas.takes_part(boxes.T, batch.labels[image]))
+        rows = takes_part[image].nonzero()[0]
         if valid is None:
             _match_image(anchors, boxes, rows, rule, own)
         else:
@@ -31,7 +33,7 @@ def match(anchors: Array, rule: MatchRule, batch: Batch, matches: Array) -> None
             own[valid] = part
 
 
-def start_matches(anchors: Array, batch: Batch, image: int, matches: Array) -> Array:
+def _start_matches(anchors: Array, batch: Batch, image: int, matches: Array) -> Array:
     """Make an image's anchors background or ignored, and give the mask of valid ones, or None."""
     matches.fill(BACKGROUND_MATCH)
     for region in () if batch.regions is None else batch.regions[image]:
@@ -51,23 +53,27 @@ def _match_image(
     best_iou = np.zeros(len(matches), np.float32)
     best_row, claims = np.full((2, len(matches)), -1, np.int32)
     wishes = []
+    # Under the ties rule, a claimed anchor goes to its own best box, however weak.
+    matters_from = 0 if rule.force == Force.TIES else rule.ignore_from
     for row in rows.tolist():
         near, overlap = _overlaps(anchors, boxes[row])
-        if not len(near):
+        if not len(near) or not (best := overlap[overlap.argmax()]):
             continue
+        close_from = best * bipartite.GRADE_SPAN
+        matters = (overlap >= min(matters_from, close_from)).nonzero()[0]
+        near, overlap = near[matters], overlap[matters]
         known = best_iou[near]
         best_iou[near], best_row[near[overlap > known]] = np.maximum(known, overlap), row
 
-        favourite = overlap.argmax()
-        if overlap[favourite] == 0 or rule.force == Force.NONE:
-            continue
         if rule.force == Force.BIPARTITE:
-            is_close = overlap > overlap[favourite] * bipartite.GRADE_SPAN
-            wishes.append(_Wish(row, overlap[favourite], near[is_close], overlap[is_close]))
+            is_close = overlap >= close_from
+            wishes.append(_Wish(row, best, near[is_close], overlap[is_close]))
         elif rule.force in (Force.TIES, Force.TIES_LAST):
-            claims[near[overlap == overlap[favourite]]] = row
-        elif rule.force == Force.LAST or claims[near[favourite]] < 0:
-            claims[near[favourite]] = row
+            claims[near[overlap == best]] = row
+        elif rule.force != Force.NONE:
+            favourite = near[overlap.argmax()]
+            if rule.force == Force.LAST or claims[favourite] < 0:
+                claims[favourite] = row
 
     if wishes:
         _match_bipartite(anchors, boxes, rule, wishes, claims)
@@ -78,9 +84,10 @@ def _match_image(
 
 def _overlaps(anchors: Array, box: Array) -> tuple[Array, Array]:
     """The anchors that a box cuts into, and its IoU with each."""
-    x1, y1, x2, y2 = anchors
-    near = ((x1 < box[2]) & (y1 < box[3]) & (x2 > box[0]) & (y2 > box[1])).nonzero()[0]
-    return near, formulas.iou(np, tuple(box), tuple(anchors.take(near, axis=1)))
+    x1, y1, x2, y2 = box.tolist()
+    near = (anchors[0] < x2) & (anchors[1] < y2) & (anchors[2] > x1) & (anchors[3] > y1)
+    near = near.nonzero()[0]
+    return near, formulas.iou(XP, tuple(box), tuple(anchors.take(near, axis=1)))
 
 
 def _match_bipartite(
@@ -89,10 +96,10 @@ def _match_bipartite(
     """Rank the wishes of all boxes at once. Most get their first, and only the rest propose."""
     rows, best_ious, wanted, ious = zip(*wishes, strict=True)
     counts = [len(own) for own in wanted]
-    owners, tried = np.repeat(rows, counts), np.concatenate(wanted)
-    grades = bipartite.grade(np, np.concatenate(ious), np.repeat(best_ious, counts))
+    owners, tried = np.array(rows).repeat(counts), np.concatenate(wanted)
+    grades = bipartite.grade(XP, np.concatenate(ious), np.array(best_ious).repeat(counts))
     distances = bipartite.distance(np, boxes[owners].T, anchors[:, tried], rule.steps)
-    firsts = np.lexsort((distances, -grades, owners))[np.cumsum(counts) - counts]
+    firsts = np.lexsort((distances, -grades, owners))[owners.searchsorted(rows)]
 
     held = np.zeros((2, len(claims)), np.float32)  # The grade and distance of each claim.
     for row, first in zip(rows, firsts.tolist(), strict=True):
@@ -112,15 +119,16 @@ def _propose(
     while row >= 0:
         near, overlap = _overlaps(anchors, boxes[row])
         best = overlap.max()
-        # Mostly a box wins an anchor of its highest grade, and the others need not be graded.
-        for floor in best * bipartite.GRADE_SPAN, 0:
+        # Mostly a box wins one of its best anchors, and the others need not be graded.
+        for floor in best * bipartite.GRADE_SPAN, best * 0.7, best * 0:
             chosen = overlap > floor
             tried, grades = near[chosen], bipartite.grade(np, overlap[chosen], best)
             distances = bipartite.distance(np, boxes[row], anchors.take(tried, axis=1), rule.steps)
             holders = *held.take(tried, axis=1), claims[tried]
             won = bipartite.wins((grades, distances, row), holders)
             choice = np.lexsort((distances, -grades, ~won))[0]
-            if won[choice] and (not floor or grades[choice] == grades.max()):
+            # No anchor under the floor may share the grade.
+            if won[choice] and grades[choice] > bipartite.grade(np, floor, best):
                 break
         else:
             return

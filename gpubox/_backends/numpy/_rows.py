@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import NUMPY_NAMESPACE, Array
+from ..._arrays import Array
+from ._namespace import XP
 
 
 @np.errstate(all="ignore")
@@ -17,7 +18,7 @@ def map_rows(
     result: Array,
 ) -> bool:
     corners = [(x[..., 0], x[..., 1], x[..., 2], x[..., 3]) for x in boxes]
-    found = formula(NUMPY_NAMESPACE, *corners, *numbers)
+    found = formula(XP, *corners, *numbers)
     if isinstance(found, tuple):
         result[..., 0], result[..., 1], result[..., 2], result[..., 3] = found
     else:
