@@ -181,6 +181,7 @@ def test_faster_rcnn_has_the_same_loss_when_all_are_sampled(used):
     batches = [batch(128, 192), batch(192, 128), batch(128, 192)]
     expected = [torchvision_loss(model, *inputs) for inputs in batches]
     recipe("faster_rcnn").use_gpubox(model)
+    recipe("rpn").use_gpubox(model)
     model.rpn.box_similarity = None  # The RPN's own matching would now fail.
     assert_close([torchvision_loss(model, *inputs) for inputs in batches], expected)
     assert used == ["match_proposals"] * 3
@@ -195,7 +196,7 @@ def test_faster_rcnn_samples_as_many_anchors():
         return [[int(mask.sum()) for mask in masks] for masks in model.rpn.fg_bg_sampler(labels)]
 
     expected = counts()
-    recipe("faster_rcnn").use_gpubox(model)
+    recipe("rpn").use_gpubox(model)
     assert counts() == expected == [[0, 3, 6, 6], [12, 9, 6, 2]]
 
 
