@@ -130,6 +130,13 @@ def lattice(count):
     return np.hstack([starts, starts + 3]).astype("f4")
 
 
+def test_detect_refuses_centres_and_sizes_but_not_a_wild_box_that_it_passes_over(backend):
+    boxes, options = np.float32([[10, 10, 50, 50], [300, 200, 40, 40]]), {"backend": backend}
+    assert gpubox.detect(boxes, [[0.9], [0.0]], background=False, **options).counts == 1
+    with pytest.raises(ValueError, match=r"image 0 .*\(300, 200, 40, 40\).*box_convert"):
+        gpubox.detect(boxes, [[0.9], [0.8]], background=False, **options)
+
+
 def test_detect_finds_a_whole_crowd_of_one_class(backend):
     found = gpubox.detect(
         lattice(700), np.full((700, 1), 0.9), background=False, max_detections=999, backend=backend

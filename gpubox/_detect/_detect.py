@@ -26,7 +26,7 @@ from .._core.arguments import (
 from .._core.formulas import Box
 from .._core.ranking import ranking_dtype
 from .._core.results import Detections
-from .._core.units import Units, require_float32_precision
+from .._core.units import Units, require_float32_precision, show
 from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.call import call
 from .._dispatch.operation import Operation, Spec
@@ -69,7 +69,8 @@ def detect(
             sigmoid scores. By default, rows must sum to 1, and column 0 is background.
         clip: (height, width) to clip boxes to, in their units: (1, 1) for 0..1.
         top_k: Look at no more than this many scores of a class.
-        check: Refuse values that are not finite or not probabilities. It waits once for a GPU.
+        check: Refuse values that are not finite or not probabilities, and a detection that is
+            inverted. It waits once for a GPU.
     """
     if anchors is not None and not isinstance(anchors, PreparedAnchors):
         if in_torch_compile():  # A graph can hold only anchors that were prepared before.
@@ -175,8 +176,15 @@ class Detection(Operation):
         )
         anchors = None if self.anchors is None else self.anchors.beside(boxes)
         is_faulty = route.backend.detect(anchors, rule, boxes, scores, results)
-        if self.check and is_faulty:
+        if not self.check:
+            return
+        corners = results[0] if anchors is None else None  # Decoding inverts no box.
+        if route.backend_device is not None:
+            corners, is_faulty = gpu.move_together([corners, is_faulty], None)
+        if is_faulty:
             self._explain(gpu.move(boxes, None), gpu.move(scores, None).astype(dtype))
+        if corners is not None:
+            _refuse_inverted(corners)
 
     def _check_corners(self, boxes: Array) -> None:
         require_float32_precision(boxes, "boxes")
@@ -201,4 +209,16 @@ class Detection(Operation):
             f"scores: image {image}, anchor {anchor} sums to {sums[image, anchor]:.3g}, so these "
             "are not from a softmax. Say what column 0 is: background=False if it is the first "
             "class, as with sigmoid scores, or background=True if it is to be passed over"
+        )
+
+
+def _refuse_inverted(found: Array) -> None:
+    """Such a box suppresses nothing. Those that are not detected do no harm."""
+    is_inverted = (found[..., 2] < found[..., 0]) | (found[..., 3] < found[..., 1])
+    if is_inverted.any():
+        image, row = np.argwhere(is_inverted)[0]
+        raise ValueError(
+            f"boxes: image {image} has a detection {show(found[image, row])} with x2 < x1 or "
+            "y2 < y1. If these are x, y, w, h or cx, cy, w, h, convert them with box_convert. If "
+            "the network can turn a box inside out, raise x2 and y2 to at least x1 and y1"
         )
