@@ -17,7 +17,7 @@ from .bench_data import PEAK, name_row, python
 
 COCO_SIZES = {"val2017": (5_000, 36_781), "train2017": (118_287, 860_001)}
 LOADERS = {"gpubox": gpubox.coco.load, "hotcoco": hotcoco.COCO, "pycocotools": COCO}
-# Files, the mean of their lines, and the most values on a line. COCO has about seven boxes an image.
+# Files, their mean number of lines, and the most values on a line. COCO has about seven lines.
 LABELS = {
     "5,000 files": (5_000, 7, 4),
     "2,000 files of polygons": (2_000, 7, 96),

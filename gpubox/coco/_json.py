@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from ..data import AnnotationError
 from ..data._text import NAME_THE_ENCODING, require_size
 
 MAX_BYTES = 8 * 2**30
+_END_BYTES = 2**20
 
 Id = int | str
 
@@ -80,6 +82,28 @@ def read_json(path: Path, encoding: str | None, kind: type[Part]) -> Part:
         return decode(content)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise _explained(error, path, bytes(content[:1024]).lstrip()) from None
+
+
+def read_catalogue(path: Path, encoding: str | None) -> Catalogue:
+    """A file's categories, or if it lists none, the annotations that use them."""
+    for part in () if encoding else _ends(path):
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            if (catalogue := msgspec.json.decode(part, type=Catalogue, strict=False)).categories:
+                return catalogue
+    catalogue = read_json(path, encoding, Catalogue)
+    return catalogue if catalogue.categories else read_json(path, encoding, Document)
+
+
+def _ends(path: Path) -> tuple[bytes, bytes]:
+    """Where categories mostly stand. Each is valid JSON only if it is cut at the top level."""
+    with path.open("rb") as file:
+        head = file.read(_END_BYTES).removeprefix(BOM_UTF8)
+        file.seek(max(path.stat().st_size - _END_BYTES, 0))
+        tail = file.read()
+    return (
+        b"{" + b"".join(tail.rpartition(b'"categories"')[1:]),
+        re.split(rb',\s*"(?:images|annotations)"', head, maxsplit=1)[0] + b"}",
+    )
 
 
 def _with_null(match: re.Match[bytes]) -> bytes:

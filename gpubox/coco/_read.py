@@ -17,7 +17,7 @@ from ..data._pictures import Picture
 from ..data._table import MAX_SIDE, Rows, Table, degrees, upright_hull
 from ..data._text import check_encoding
 from ..data._tree import AnyPath, Tree, image_ids, stem
-from ._json import Annotation, Catalogue, Category, Document, Id, Image, read_json
+from ._json import Annotation, Catalogue, Category, Document, Id, Image, read_catalogue, read_json
 from ._layout import folders_for, locate, other_splits
 
 _NO_BOX = (math.nan,) * 4
@@ -115,8 +115,7 @@ def _file_name(image: Image) -> str:
 def _catalogues(tree: Tree, files: list[str], encoding: str | None) -> Iterator[Catalogue]:
     for path in (tree.top / file for file in files):
         with suppress(OSError, AnnotationError):  # It is reported when its own split is read.
-            catalogue = read_json(path, encoding, Catalogue)
-            yield catalogue if catalogue.categories else read_json(path, encoding, Document)
+            yield read_catalogue(path, encoding)
 
 
 def _categories(documents: list[Catalogue]) -> dict[Id, str]:

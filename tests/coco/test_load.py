@@ -1,6 +1,7 @@
 import json
 import math
 import pickle
+import tracemalloc
 
 import pytest
 from numpy.testing import assert_allclose
@@ -200,6 +201,25 @@ def test_a_label_means_the_same_in_every_split(tmp_path, pattern, loader):
     for split in "train", "val":
         data = loader(tmp_path, split=split)
         assert (data.class_names, data.batch([0])[1].tolist()) == (["cat", "dog"], [[2]])
+
+
+@pytest.mark.parametrize("order", ["cia", "iac", "ica"])
+def test_another_split_is_read_whole_only_if_its_categories_are_at_neither_end(tmp_path, order):
+    decoy = {"categories": [{"id": 1, "name": "decoy"}]}
+    notes = {"note": "x" * 4 * _json._END_BYTES, **decoy}
+    lists = {
+        "c": {"categories": CLEAN["categories"]},
+        "i": {"images": [image(**notes)]},
+        "a": {"annotations": [annotation(**notes)]},
+    }
+    save(tmp_path / "train.json", lists[order[0]] | lists[order[1]] | lists[order[2]])
+    save(tmp_path / "val.json", document(annotation(), categories=[{"id": 18, "name": "dog"}]))
+    tracemalloc.start()
+    names = coco.load(tmp_path, split="val").class_names
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert names == ["cat", "dog"]
+    assert (peak > (tmp_path / "train.json").stat().st_size) == (order == "ica")
 
 
 def test_splits_that_number_their_categories_differently(tmp_path):
