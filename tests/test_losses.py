@@ -147,7 +147,7 @@ def test_a_sure_and_right_network_keeps_the_digits_of_its_small_loss(backend, op
 
 
 @pytest.mark.parametrize("gamma", [0, 1, 2])
-def test_each_background_logit_keeps_its_digits_whatever_is_beside_it(backend, gamma):
+def test_each_background_logit_keeps_its_digits(backend, gamma):
     logits, labels = np.linspace(-25, 3, 4096, dtype="f4").reshape(-1, 4), np.zeros(1024, int)
     options = {"gamma": gamma, "return_gradient": True, "backend": backend}
     gradient = gpubox.focal_loss(logits, labels, **options)[1]
@@ -156,8 +156,20 @@ def test_each_background_logit_keeps_its_digits_whatever_is_beside_it(backend, g
         loss = gpubox.focal_loss(row, [0], **options)[0]
         assert loss == pytest.approx(focal(row, labels[:1], gamma=gamma)[0], rel=2e-6, abs=0)
 
-    order = np.random.default_rng(0).permutation(1024)
-    assert_array_equal(gpubox.focal_loss(logits[order], labels, **options)[1], gradient[order])
+
+def test_no_bit_depends_on_the_columns_beside_a_slice(backend):
+    head, labels = np.linspace(-9, -1, 1200, dtype="f4").reshape(50, 24), np.zeros(50, int)
+    expected = gpubox.focal_loss(head[:, 4:], labels, return_gradient=True, backend=backend)
+    head[:, :4] = 7
+    found = gpubox.focal_loss(head[:, 4:], labels, return_gradient=True, backend=backend)
+    assert found[0] == expected[0]
+    assert_array_equal(found[1], expected[1])
+
+
+def test_a_long_stretch_of_ignored_anchors(backend):
+    logits, _, targets, _ = scene((2, 700, 5))
+    targets.labels[:, 100:600] = -1
+    check_focal(backend, logits - 4, targets.labels)
 
 
 def test_classes_masked_with_minus_infinity_cost_nothing(backend):

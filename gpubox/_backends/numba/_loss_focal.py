@@ -2,6 +2,8 @@
 rows are, and the few positive and ignored anchors in it are then put right.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from ..._core.ranking import ranking_dtype
 from ..protocol import FocalBatch, FocalRule
 from ._compile import inline, kernel
 from ._loss_rows import AHEAD, STAGE, FlatRows, flatten, new_stage, plan_blocks, read, scale_of
-from ._loss_series import Series, series_of, with_series
+from ._loss_series import Series, are_under, series_of, sum_of
 from ._threads import draw, run_threaded
 from .simd import lanes, quick
 from .simd.halves import for_kernels, narrow
@@ -22,16 +24,13 @@ from .simd.memory import load, load_or, overwrite, prefetch, set_bytes, store
 _Batch = tuple[FlatRows, Array, Array]  # Empty quality stands for none.
 _Rule = tuple[tuple[float, float], float, int, Series]
 
-_background_loss = with_series(losses.background_loss)
-_background_slope = with_series(losses.background_slope)
-
 
 def focal_loss(rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
     blocks, rows = plan_blocks(*batch.logits.shape)
     sums = np.empty(blocks)
     series = series_of(losses.background_loss, rule.power, batch.logits.dtype)
-    arguments = _plain(batch), (*rule, series), rows, sums
-    run_threaded(_sum, blocks, 0.35 * batch.logits.size, *arguments)
+    arguments = _plain(batch), (rule.weights, rule.gamma, series), rows, sums
+    run_threaded(_sum_for(rule.power), blocks, 0.35 * batch.logits.size, *arguments)
     with np.errstate(all="ignore"):
         loss[...] = sums.sum()
 
@@ -39,8 +38,9 @@ def focal_loss(rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
 def focal_gradient(rule: FocalRule, batch: FocalBatch, upstream: Array, gradient: Array) -> None:
     blocks, rows = plan_blocks(*batch.logits.shape)
     series = series_of(losses.background_slope, rule.power, batch.logits.dtype)
-    arguments = _plain(batch), (*rule, series), rows, scale_of(upstream), for_kernels(gradient)
-    run_threaded(_differentiate, blocks, 0.4 * gradient.size, *arguments)
+    settings = rule.weights, rule.gamma, series
+    arguments = _plain(batch), settings, rows, scale_of(upstream), for_kernels(gradient)
+    run_threaded(_gradient_for(rule.power), blocks, 0.4 * gradient.size, *arguments)
 
 
 def _plain(batch: FocalBatch) -> _Batch:
@@ -49,26 +49,38 @@ def _plain(batch: FocalBatch) -> _Batch:
     return flatten(logits), labels, quality
 
 
-@kernel
-def _sum(tickets: Array, batch: _Batch, rule: _Rule, rows: int, sums: Array) -> None:
-    step, stage = _rows_in_a_stage(batch[0]), new_stage(batch[2], batch[0][2])
-    for block in draw(tickets, len(sums)):
-        labels, total = batch[1][: (block + 1) * rows], 0.0
-        for row in range(block * rows, len(labels), step):
-            total += _sum_stage(batch, rule, row, labels[row : row + step], stage)
-        sums[block] = total
+@cache
+def _sum_for(power: int) -> Callable[..., None]:
+    """With a constant power, the loops hold only their own formula."""
+
+    def sum_blocks(tickets: Array, batch: _Batch, settings: Any, rows: int, sums: Array) -> None:
+        rule = settings[0], settings[1], power, settings[2]
+        step, stage = _rows_in_a_stage(batch[0]), new_stage(batch[2], batch[0][2])
+        for block in draw(tickets, len(sums)):
+            labels, total = batch[1][: (block + 1) * rows], 0.0
+            for row in range(block * rows, len(labels), step):
+                total += _sum_stage(batch, rule, row, labels[row : row + step], stage)
+            sums[block] = total
+
+    sum_blocks.__qualname__ += f"_{power}"
+    return kernel(sum_blocks)
 
 
-@kernel
-def _differentiate(
-    tickets: Array, batch: _Batch, rule: _Rule, rows: int, scale: float, gradient: Array
-) -> None:
-    step, stage = _rows_in_a_stage(batch[0]), new_stage(batch[2], batch[0][2])
-    for block in draw(tickets, -(-len(batch[1]) // rows)):
-        labels, width = batch[1][: (block + 1) * rows], batch[0][2]
-        for row in range(block * rows, len(labels), step):
-            slopes = gradient[row * width : len(labels) * width]
-            _write_stage(batch, rule, row, labels[row : row + step], scale, slopes, stage)
+@cache
+def _gradient_for(power: int) -> Callable[..., None]:
+    def write_blocks(
+        tickets: Array, batch: _Batch, settings: Any, rows: int, scale: float, gradient: Array
+    ) -> None:
+        rule = settings[0], settings[1], power, settings[2]
+        step, stage = _rows_in_a_stage(batch[0]), new_stage(batch[2], batch[0][2])
+        for block in draw(tickets, -(-len(batch[1]) // rows)):
+            labels, width = batch[1][: (block + 1) * rows], batch[0][2]
+            for row in range(block * rows, len(labels), step):
+                slopes = gradient[row * width : len(labels) * width]
+                _write_stage(batch, rule, row, labels[row : row + step], scale, slopes, stage)
+
+    write_blocks.__qualname__ += f"_{power}"
+    return kernel(write_blocks)
 
 
 @inline
@@ -78,13 +90,23 @@ def _rows_in_a_stage(logits: FlatRows) -> int:
 
 
 @inline
-def _fill(logits: FlatRows, row: int, size: int, stage: Array) -> None:
-    """With the logits and their odds."""
+def _fill(logits: FlatRows, row: int, size: int, series: Series, stage: Array) -> float:
+    """With the logits and their odds. Gives the series' bound, if it holds for the first few."""
     values, stride, _ = logits
     for start in range(0, size, WIDTH):
         own = read(values, row * stride + start)
         overwrite(stage, (0, start), own)
         overwrite(stage, (1, start), losses.lesser_odds(quick, own))
+    _strike_out(stage, size, WIDTH)
+    return series[0] if are_under(load(stage, (0, 0)), series[0]) else -np.inf
+
+
+@inline
+def _are_ignored(labels: Array) -> bool:
+    for label in labels:  # noqa: SIM110 - a kernel takes no generator
+        if label >= 0:
+            return False
+    return True
 
 
 @inline
@@ -96,8 +118,9 @@ def _target(quality: Array, row: int) -> Any:
 def _sum_stage(batch: _Batch, rule: _Rule, row: int, labels: Array, stage: Array) -> float:
     (weights, gamma, power, series), width = rule, batch[0][2]
     size, positives = len(labels) * width, 0.0
-    _fill(batch[0], row, size, stage)
-    _strike_out(stage, size, WIDTH)
+    if _are_ignored(labels):
+        return 0.0
+    bound = _fill(batch[0], row, size, series, stage)
     for start in range(0, len(labels), WIDTH):
         for lane in lanes.each(~(load_or(labels, start, 0) == 0)):
             first, label = (start + lane) * width, labels[start + lane]
@@ -106,9 +129,8 @@ def _sum_stage(batch: _Batch, rule: _Rule, row: int, labels: Array, stage: Array
                 continue
             logit = lanes.full(stage[0, first + label - 1])
             target = _target(batch[2], row + start + lane)
-            positives += lanes.first(
-                losses.target_loss(quick, logit, target, weights, gamma, power)
-            )
+            loss = losses.target_loss(quick, logit, target, weights, gamma, power)
+            positives += lanes.first(loss)
             _strike_out(stage, first + label - 1, 1)
 
     background = lanes.full(0.0)
@@ -116,7 +138,10 @@ def _sum_stage(batch: _Batch, rule: _Rule, row: int, labels: Array, stage: Array
         partial = lanes.zeros_like(load(stage, (0, 0)))
         for start in range(first, min(first + STAGE, size), WIDTH):
             logits, odds = load(stage, (0, start)), load(stage, (1, start))
-            partial = partial + _background_loss(logits, odds, gamma, power, series)
+            if power > 0 and are_under(logits, bound):
+                partial = partial + sum_of(series, odds, power)
+            else:
+                partial = partial + losses.background_loss(quick, logits, odds, gamma, power)
         background = background + lanes.astype(partial, np.float64)
     return weights[0] * lanes.total(background) + positives
 
@@ -134,10 +159,17 @@ def _write_stage(
 ) -> None:
     """The last vector may reach into the `slopes` of the next stage, which are written later."""
     (weights, gamma, power, series), width = rule, batch[0][2]
-    _fill(batch[0], row, len(labels) * width, stage)
-    for start in range(0, len(labels) * width, WIDTH):
+    size = len(labels) * width
+    if _are_ignored(labels):
+        set_bytes(slopes[:size], 0)
+        return
+    bound = _fill(batch[0], row, size, series, stage)
+    for start in range(0, size, WIDTH):
         logits, odds = load(stage, (0, start)), load(stage, (1, start))
-        slope = _background_slope(logits, odds, gamma, power, series)
+        if power > 0 and are_under(logits, bound):
+            slope = sum_of(series, odds, power)
+        else:
+            slope = losses.background_slope(quick, logits, odds, gamma, power)
         prefetch(slopes, start + AHEAD)
         store(slopes, start, narrow(slope * (weights[0] * scale), slopes))
 

@@ -41,7 +41,7 @@ def for_float32(for_float64: Any) -> Callable[[Any], Any]:
 @inline
 def polynomial(x: Any, terms: tuple[float, ...]) -> Any:
     """`terms[0] + terms[1] * x + ...`, of at least two terms."""
-    result = x * terms[-1] + terms[-2]
+    result = lanes.multiply_add(x, terms[-1], terms[-2])
     for power in range(len(terms) - 3, -1, -1):
         result = lanes.multiply_add(result, x, terms[power])
     return result
