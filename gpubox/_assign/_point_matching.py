@@ -58,12 +58,11 @@ class PointMatching(Operation):
         return leading_argument(given[0], given[4])
 
     def take(self, route: Route, *given: Any) -> Sequence[Array]:
-        needed = 2 * (self.rule_module.SELECTION >= shared.Selection.BEST)
-        predictions = [
-            None if x is None and index >= needed else route.take(x, name)
-            for index, (name, x) in enumerate(zip(_PREDICTIONS, given[4:], strict=True))
-        ]
-        return *take_batch(route, *given[:4]), *predictions
+        predicted, scores, objectness = given[4:]
+        if self.rule_module.SELECTION >= shared.Selection.BEST:
+            predicted, scores = route.take(predicted, "predicted"), route.take(scores, "scores")
+            objectness = None if objectness is None else route.take(objectness, "objectness")
+        return *take_batch(route, *given[:4]), predicted, scores, objectness
 
     def check_shapes(self, *arrays: Any) -> None:
         check_batch_shapes(*arrays[:4])

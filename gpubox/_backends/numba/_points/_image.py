@@ -24,7 +24,7 @@ from ._claims import CLAIM, Claims, fill_pool
 from ._pairs import Image
 
 _NO_SCORES = _NO_OBJECTNESS = np.empty((1, 0), np.float32)
-_NANOSECONDS_A_BOX = 2000
+_NO_LIMITS = np.full((1, 2), np.inf, np.float32)
 
 
 def assign_points(
@@ -46,12 +46,13 @@ def assign_points(
         classes, scale = formulas.LABEL_LIMIT, (1.0, 1.0, 1.0, 1.0)
     if regions is None and sizes is not None:  # None spares compiling the code for both.
         regions = boxes[:, :0].copy()
-    sizes = np.full((len(boxes), 2), np.inf, np.float32) if sizes is None else sizes
+    sizes = _NO_LIMITS if sizes is None else sizes
+    nanoseconds_a_box = 2000 if predictions else 400
     is_faulty = np.zeros(1, bool)
     run_threaded(
         _kernel_for(module),
         len(boxes),
-        0.3 * targets[0].size + _NANOSECONDS_A_BOX * np.count_nonzero(labels),
+        0.3 * targets[0].size + nanoseconds_a_box * np.count_nonzero(labels),
         (tuple(rule), tuple(grid), (boxes, labels, sizes), (*outputs, classes, scale)),
         *(regions, tuple(targets), is_faulty),
     )
@@ -103,8 +104,8 @@ def _assign_images(
     for index in draw(tickets, len(boxes)):
         out = targets[0][index], targets[1][index], targets[2][index], targets[3][index]
         given, matches = (boxes[index], labels[index]), out[2]
-        height = sizes[index, 0] * np.float32(how.scale[1])
-        width = sizes[index, 1] * np.float32(how.scale[0])
+        height = sizes[index % len(sizes), 0] * np.float32(how.scale[1])
+        width = sizes[index % len(sizes), 1] * np.float32(how.scale[0])
         image = by_reference(Image(
             levels, points, others[index % len(others)], other_scale,
             scores[index % len(scores)], classes, objectness[index % len(objectness)],
