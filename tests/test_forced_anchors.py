@@ -79,3 +79,8 @@ def test_backends_agree_on_a_crowd_of_equal_tiny_boxes(backend):
     )
     assert_array_equal(found.matches, expected.matches)
     assert set(found.matches) == set(range(-1, 150))
+
+
+def test_boxes_whose_ious_are_denormal_take_no_anchor_from_a_real_one(backend):
+    assign = gpubox.Assigner([[0, 0, 10, 10], [0, 0, 20, 20]], backend=backend)
+    assert assign(np.float32([[0, 0, 1e-21, 1e-21]] * 2 + [[1, 1, 9, 9]])).matches[0] == 2

@@ -9,8 +9,7 @@ from torchvision.models.detection.image_list import ImageList
 import gpubox
 
 
-@lru_cache(maxsize=32)  # The anchors change with the size of a batch's pictures.
-def assigner_for(rpn, shape, *grids):
+def build_assigner(rpn, shape, *grids):
     pictures = ImageList(torch.empty(0, *shape), [shape])
     (anchors,) = rpn.anchor_generator(pictures, [torch.empty(0, *grid) for grid in grids])
     high, low = rpn.proposal_matcher.high_threshold, rpn.proposal_matcher.low_threshold
@@ -24,10 +23,10 @@ def assign(assigner, _, targets):
     return list(labels.float()), [pad(own, (0, 0, 0, 1))[rows] for own, rows in pairs]
 
 
-def choose_assigner(rpn, inputs):
+def choose_assigner(assigner_for, rpn, inputs):
     if rpn.training:
         sizes = [each.shape[-2:] for each in (inputs[0].tensors, *inputs[1].values())]
-        rpn.assign_targets_to_anchors = partial(assign, assigner_for(rpn, *sizes))
+        rpn.assign_targets_to_anchors = partial(assign, assigner_for(*sizes))
 
 
 def sample(old, labels):
@@ -37,5 +36,6 @@ def sample(old, labels):
 
 
 def use_gpubox(model):
-    model.rpn.register_forward_pre_hook(choose_assigner)
+    assigner_for = lru_cache(32)(partial(build_assigner, model.rpn))  # For each size of picture.
+    model.rpn.register_forward_pre_hook(partial(choose_assigner, assigner_for))
     model.rpn.fg_bg_sampler = partial(sample, model.rpn.fg_bg_sampler)

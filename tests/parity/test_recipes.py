@@ -1,5 +1,7 @@
 """Each recipe leaves its library's loss as it was. The models are tiny, with random weights."""
 
+import gc
+import weakref
 from importlib import import_module
 
 import pytest
@@ -186,6 +188,16 @@ def test_faster_rcnn_has_the_same_loss_when_all_are_sampled(used):
     assert_close([torchvision_loss(model, *inputs) for inputs in batches], expected)
     assert used == ["match_proposals"] * 3
     assert len(model.eval()(list(batches[0][0]))) == 3
+
+
+def test_the_rpn_recipe_keeps_no_model_alive():
+    model = faster_rcnn()
+    recipe("rpn").use_gpubox(model)
+    torchvision_loss(model, *batch(128, 192))
+    rpn = weakref.ref(model.rpn)
+    del model
+    gc.collect()
+    assert rpn() is None
 
 
 def test_faster_rcnn_samples_as_many_anchors():

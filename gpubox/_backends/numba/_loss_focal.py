@@ -91,7 +91,10 @@ def _rows_in_a_stage(logits: FlatRows) -> int:
 
 @inline
 def _fill(logits: FlatRows, row: int, size: int, series: Series, stage: Array) -> float:
-    """With the logits and their odds. Gives the series' bound, if it holds for the first few."""
+    """Put `size` logits and their odds into the stage, and a vector that costs nothing after them.
+
+    Gives the series' bound, or minus infinity if the first logits show that it is not worth trying.
+    """
     values, stride, _ = logits
     for start in range(0, size, WIDTH):
         own = read(values, row * stride + start)

@@ -121,7 +121,7 @@ def _propose(
         best = overlap.max()
         # Mostly a box wins one of its best anchors, and the others need not be graded.
         for floor in best * bipartite.GRADE_SPAN, best * 0.7, best * 0:
-            chosen = overlap > floor
+            chosen = overlap >= floor
             tried, grades = near[chosen], bipartite.grade(np, overlap[chosen], best)
             distances = bipartite.distance(np, boxes[row], anchors.take(tried, axis=1), rule.steps)
             holders = *held.take(tried, axis=1), claims[tried]

@@ -9,7 +9,10 @@ from ..._arrays import NUMPY_NAMESPACE, Array
 
 
 def _where(mask: Array, a: Any, b: Any) -> Array:
-    """Most masks guard against a rare case, so all rows take the same side."""
+    """Most masks guard against a rare case, so all rows take the same side.
+
+    That operand is then the result, neither copied nor broadcast.
+    """
     chosen = np.count_nonzero(mask)
     if not chosen and type(b) is np.ndarray:
         return b
