@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import gpubox
-from tests.kmeans import kmeans_anchors, share_passing
+from tests.support.kmeans import kmeans_anchors, share_passing
 
 from .bench_data import PEAK, name_row, python
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
-from .cuda.devices import any_gpu
-from .selection import Selection
+from tests.cuda.devices import any_gpu
+from tests.support.selection import Selection
 
 settings.register_profile(
     "seeded",

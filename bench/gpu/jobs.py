@@ -15,7 +15,7 @@ import gpubox
 from gpubox._arrays import gpu, to_numpy
 from tests.cuda import cases, matching_cases
 from tests.cuda.emulator import emulated_gpu
-from tests.strategies import FORCES
+from tests.support.strategies import FORCES
 
 from .report import RESULT_PREFIX
 

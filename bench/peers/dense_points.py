@@ -72,7 +72,7 @@ def _results(xp, images, boxes, labels, matches, quality_of):
     return labels, matched, matches, xp.where(is_positive, quality, 0.0)
 
 
-def _centreness(xp, centres, box):
+def _centerness(xp, centres, box):
     sides = to_sides(centres, box)
     x, y = (xp.minimum(*sides[i::2]) / xp.maximum(*sides[i::2]) for i in (0, 1))
     return (x * y) ** 0.5
@@ -104,9 +104,9 @@ def task_aligned(xp, layout, centres, strides, images, boxes, labels, *predictio
 
 def simota_terms(xp, centres, strides, images, boxes, labels, predicted, scores, objectness):
     """Which points lie in a box's region, their IoU in the pool, and their unpenalised cost."""
-    box, is_real = as_rows(boxes), labels[..., None] > 0
-    in_region = (xp.maximum(*from_middle(centres, box)) < 1.5 * strides) & is_real
-    in_pool = in_region.any(1)[:, None] & is_real
+    box, is_valid_box = as_rows(boxes), labels[..., None] > 0
+    in_region = (xp.maximum(*from_middle(centres, box)) < 1.5 * strides) & is_valid_box
+    in_pool = in_region.any(1)[:, None] & is_valid_box
     iou = xp.where(in_pool, overlaps(xp, box, as_columns(predicted)), 0.0)
 
     def log(values):
@@ -121,10 +121,12 @@ def simota_terms(xp, centres, strides, images, boxes, labels, predicted, scores,
 def simota(xp, layout, centres, strides, images, boxes, labels, predicted, *scores):
     terms = simota_terms(xp, centres, strides, images, boxes, labels, predicted, *scores)
     in_region, iou, cost = terms
-    merit = -(cost + xp.where(in_region, 0.0, 1e6))
-    count, best = xp.top(iou, 10).sum(-1).clip(1, None), xp.top(merit, 10)
+    matching_score = -(cost + xp.where(in_region, 0.0, 1e6))
+    count, best = xp.top(iou, 10).sum(-1).clip(1, None), xp.top(matching_score, 10)
     last = xp.amin(xp.where(xp.ones_like(best).cumsum(-1) <= count[..., None], best, INF), 2)
-    matches = _winners(xp, (merit >= last[..., None]) & (merit > -INF), merit)
+    matches = _winners(
+        xp, (matching_score >= last[..., None]) & (matching_score > -INF), matching_score
+    )
     quality_of = partial(overlaps, xp, [predicted[..., i] for i in range(4)])
     return _results(xp, images, boxes, labels, matches, quality_of)
 
@@ -158,7 +160,7 @@ def atss(xp, layout, centres, strides, images, boxes, labels):
     is_near = xp.concatenate(is_near, -1)
     claims = xp.where(is_near & is_inside & (iou >= atss_threshold(xp, is_near, iou)), iou, -1.0)
     matches = xp.where(xp.amax(claims, 1) >= 0, claims.argmax(1), -1)
-    return _results(xp, images, boxes, labels, matches, partial(_centreness, xp, centres))
+    return _results(xp, images, boxes, labels, matches, partial(_centerness, xp, centres))
 
 
 def fcos_areas(xp, layout, centres, strides, boxes, labels):
@@ -180,7 +182,7 @@ def fcos_areas(xp, layout, centres, strides, boxes, labels):
 def fcos(xp, layout, centres, strides, images, boxes, labels):
     areas = fcos_areas(xp, layout, centres, strides, boxes, labels)
     matches = xp.where(xp.amin(areas, 1) < INF, areas.argmin(1), -1)
-    return _results(xp, images, boxes, labels, matches, partial(_centreness, xp, centres))
+    return _results(xp, images, boxes, labels, matches, partial(_centerness, xp, centres))
 
 
 def arrays_for(formula, layout, scene):

@@ -19,9 +19,12 @@ def with_ious(scene, matches):
 
 def hungarian_costs(scene, image, class_cost="focal"):
     """One image's (A, G) costs in float64, to judge any solver's pairs by their total."""
-    is_real = scene.labels[image] > 0
-    a, b = scene.predicted[image, :, None].astype("f8"), scene.boxes[image, is_real].astype("f8")
-    logits, columns = scene.logits[image].astype("f8"), scene.labels[image, is_real] - 1
+    is_valid_box = scene.labels[image] > 0
+    a, b = (
+        scene.predicted[image, :, None].astype("f8"),
+        scene.boxes[image, is_valid_box].astype("f8"),
+    )
+    logits, columns = scene.logits[image].astype("f8"), scene.labels[image, is_valid_box] - 1
     if class_cost == "focal":
         p = sigmoid(logits[:, columns])
         of_class = 0.75 * p**2 * np.log(1 - p + 1e-8) - 0.25 * (1 - p) ** 2 * np.log(p + 1e-8)

@@ -37,7 +37,7 @@ def matched_boxes(scene, matches):
     return np.take_along_axis(scene.boxes, matches.clip(0)[..., None], axis=1)
 
 
-def _with_centreness(layout, scene, matches):
+def _with_centerness(layout, scene, matches):
     """Both libraries leave this to their loss, so it is no part of their time."""
     matches, (centres, _) = np.stack([own.cpu().numpy() for own in matches]), layout.points()
     boxes = matched_boxes(scene, matches).astype("f8")
@@ -107,7 +107,7 @@ def mmdet_atss(layout, _classes=None, device="cpu"):
         return [assigner.assign(anchors, counts, image) for image in images]
 
     def read(scene, result):
-        return _with_centreness(layout, scene, [image.gt_inds - 1 for image in result])
+        return _with_centerness(layout, scene, [image.gt_inds - 1 for image in result])
 
     return Peer(convert, call, read)
 
@@ -125,4 +125,4 @@ def torchvision_fcos(layout, _classes=None, device="cpu"):
     def call(*images):
         return FCOS.compute_loss(model, images, None, anchors * len(images), counts)
 
-    return Peer(convert, call, lambda scene, result: _with_centreness(layout, scene, result))
+    return Peer(convert, call, lambda scene, result: _with_centerness(layout, scene, result))

@@ -13,7 +13,7 @@ from .common import Split, layer, parser_for, per_anchor, print_header, print_ro
 
 
 class PointDetector(nn.Module):
-    """Each point predicts its distances to a box's sides, a centreness, and the classes."""
+    """Each point predicts its distances to a box's sides, a centerness, and the classes."""
 
     def __init__(self, classes, points):
         super().__init__()
@@ -45,8 +45,8 @@ class PointDetector(nn.Module):
         self.boxes_with_a_positive += int(hits[:, 1:].sum())
 
     def detect(self, pictures):
-        predicted, centreness, logits = self(pictures)
-        scores = self.scores(centreness, logits)
+        predicted, centerness, logits = self(pictures)
+        scores = self.scores(centerness, logits)
         return gpubox.detect(predicted, scores, background=False, clip=(1, 1))
 
 
@@ -78,24 +78,24 @@ class TaskAligned(PointDetector):
 
 
 class FCOS(PointDetector):
-    """FCOS's loss: the quality is the centreness's target, and weighs the box's loss."""
+    """FCOS's loss: the quality is the centerness's target, and weighs the box's loss."""
 
     def __init__(self, classes, points, force):
         super().__init__(classes, points)
         self.assign = gpubox.FCOSAssigner(points, force=force)
 
     def loss(self, pictures, boxes, labels):
-        predicted, centreness, logits = self(pictures)
+        predicted, centerness, logits = self(pictures)
         targets = self.assign(boxes, labels)
         self.count(labels, targets)
         positive = targets.labels > 0
         quality, count = targets.quality[positive], positive.sum().clamp(min=1)
         classes = gpubox.focal_loss(logits, targets.labels)
-        centres = F.binary_cross_entropy_with_logits(centreness[positive], quality, reduction="sum")
+        centres = F.binary_cross_entropy_with_logits(centerness[positive], quality, reduction="sum")
         return (classes + centres) / count + 2 * box_loss(predicted, targets, "giou")
 
-    def scores(self, centreness, logits):
-        return (logits.sigmoid() * centreness.sigmoid()[..., None]).sqrt()
+    def scores(self, centerness, logits):
+        return (logits.sigmoid() * centerness.sigmoid()[..., None]).sqrt()
 
 
 class ATSS(FCOS):

@@ -8,7 +8,7 @@ import gpubox
 def compute_loss(model, targets, outputs, anchors, _):
     squares = gpubox.box_convert(anchors[0], "xyxy", "cxcywh")
     points = gpubox.Anchors.from_points(squares[:, :2], squares[:, 2])
-    # The head works out its own centreness, which is NaN at a forced point outside its box.
+    # The head works out its own centerness, which is NaN at a forced point outside its box.
     assign = gpubox.FCOSAssigner(points, radius=model.center_sampling_radius, force=None)
     boxes, labels = (
         [image["boxes"] for image in targets],

@@ -14,11 +14,11 @@ def assigner_for(shape, strides, **settings):
     return gpubox.TaskAlignedAssigner(points, **settings)
 
 
-def assign(old, force, scores, predicted, points, classes, boxes, is_real):
+def assign(old, force, scores, predicted, points, classes, boxes, is_valid_box):
     shape = tuple((points[-1] + old.stride[-1] / 2).int().tolist()[::-1])
     settings = {"top_k": old.topk, "keep": old.topk2, "force": force}
     assigner = assigner_for(shape, tuple(map(int, old.stride)), **settings)
-    new = assigner(boxes, ((classes + 1) * is_real)[..., 0].long(), predicted, scores)
+    new = assigner(boxes, ((classes + 1) * is_valid_box)[..., 0].long(), predicted, scores)
     columns, quality = (new.labels.long() - 1).clamp(min=0), new.quality[..., None]
     soft = quality.new_zeros(scores.shape).scatter_(2, columns[..., None], quality)
     return columns, new.boxes, soft, new.labels > 0, new.matches.long().clamp(min=0)

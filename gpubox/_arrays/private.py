@@ -1,7 +1,7 @@
 """Every use of a name that another library keeps private, each for want of a public way.
 
 `tests/frameworks/test_private.py` fails when one of them changes, and for Numba's cache
-`tests/test_environments.py`. A library is imported only by the function that needs it.
+`tests/backends/test_environments.py`. A library is imported only by the function that needs it.
 """
 
 from collections.abc import Callable

@@ -29,7 +29,7 @@ from .._dispatch.route import Route, check_device
 from ._base import BaseAssigner
 from ._predictions import box_target_specs, leading_argument, require_columns
 
-_UNITS = Units(normalised=True, pixels=False, measured="queries")
+_UNITS = Units(normalized=True, pixels=False, measured="queries")
 _MAX_WEIGHT = 1e6  # Costs stay finite in float32.
 _SAMPLED_QUERIES = 64
 
@@ -184,7 +184,7 @@ class QueryMatching(Operation):
         bad_score += "" if self.from_logits else ", or build the assigner with from_logits=True"
         for index in range(len(scores)):
             layer, image = divmod(index, len(batch.boxes))
-            columns = batch.labels[image, formulas.is_real(batch.boxes[image].T)] - 1
+            columns = batch.labels[image, formulas.is_valid_box(batch.boxes[image].T)] - 1
             if not len(columns):
                 continue
             if self.from_logits and self.class_cost == "softmax":

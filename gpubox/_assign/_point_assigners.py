@@ -224,7 +224,7 @@ class ATSS(PointMatching):
 
 
 class ATSSAssigner(StaticAssigner):
-    """A box takes those of its nearest anchors whose IoU stands out. `quality` is centreness.
+    """A box takes those of its nearest anchors whose IoU stands out. `quality` is centerness.
 
     >>> assign = gpubox.ATSSAssigner(gpubox.anchors.points((256, 256), scale=8, offset=0))
     >>> int((assign([[0.2, 0.2, 0.7, 0.7]]).labels > 0).sum())
@@ -270,7 +270,7 @@ class FCOS(PointMatching):
 
 
 class FCOSAssigner(StaticAssigner):
-    """A box takes the points near its centre on the level for its size. `quality` is centreness.
+    """A box takes the points near its centre on the level for its size. `quality` is centerness.
 
     Args:
         points: torchvision's are `anchors.points(shape, (8, 16, 32, 64, 128), offset=0)`.

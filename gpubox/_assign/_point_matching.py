@@ -116,7 +116,7 @@ class PointMatching(Operation):
         if batch.boxes.min(initial=0) >= 0 and batch.boxes.max(initial=0) <= min(view):
             return  # Far quicker than testing each box.
         corners: Any = batch.boxes.T
-        outside = (formulas.is_real(corners) & ~shared.is_in_view(corners, *view)).T
+        outside = (formulas.is_valid_box(corners) & ~shared.is_in_view(corners, *view)).T
         warn_if_stranded(int(outside.argmax()) if outside.any() else -1, batch.boxes)
 
     def _check_predictions(self, predictions: Predictions, is_faulty: Any) -> None:
@@ -129,7 +129,7 @@ class PointMatching(Operation):
         # A detector gives wild boxes too, so the typical one tells the units.
         reach, units = np.sort(sample.max(axis=1))[len(sample) // 2], self.anchors.units
         seen = Units.of_reach(reach, "predicted boxes")
-        if (units.pixels and seen.normalised) or (units.normalised and seen.pixels):
+        if (units.pixels and seen.normalized) or (units.normalized and seen.pixels):
             own = "pixels" if units.pixels else "0..1"
             raise ValueError(
                 f"predicted boxes typically end at {reach:.3g}, while the points are in {own}: the "

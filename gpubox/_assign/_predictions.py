@@ -28,7 +28,7 @@ def require_columns(batch: Batch, classes: int) -> None:
     """Refuse a host batch with a label beyond the columns of the scores."""
     if batch.labels.max(initial=0) <= classes:
         return
-    lacks_one = (batch.labels > classes) & formulas.is_real(batch.boxes.T).T
+    lacks_one = (batch.labels > classes) & formulas.is_valid_box(batch.boxes.T).T
     if lacks_one.any():
         image, row = np.argwhere(lacks_one)[0]
         raise ValueError(

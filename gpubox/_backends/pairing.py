@@ -15,7 +15,9 @@ def _solver() -> Any:
     return linear_sum_assignment
 
 
-def pair_up(costs: Array, rows: Array, is_allowed: Array, groups: int, chosen: Array) -> None:
+def linear_sum_assignment(
+    costs: Array, rows: Array, is_allowed: Array, groups: int, chosen: Array
+) -> None:
     """In each group of columns, make as many pairs as can be, at the least total cost.
 
     A paired column's place in `chosen` gets its row's number from `rows`. The costs of a column

@@ -30,7 +30,7 @@ class Force(IntEnum):
 
 
 class Batch(NamedTuple):
-    """A box counts only if it `takes_part`, and a region only if it `is_real`. G and R may be 0."""
+    """Only valid boxes count: see `is_valid_gt` and `is_valid_box`. G and R may be 0."""
 
     boxes: Array  # (B, G, 4) float32
     labels: Array  # (B, G) int32, or on a GPU int64 too
@@ -212,7 +212,7 @@ class Backend(Protocol):
     def sample(
         self, labels: Array, count: int, most_positives: int, seed: Any, keep: Array
     ) -> None:
-        """Fill the (B, A) bool mask of the positives and negatives with the highest tickets.
+        """Fill the (B, A) bool mask of the positives and negatives with the highest random keys.
 
         `labels` is as for `mine`. `seed` is an int64, or on a GPU an integer array without axes.
         """
@@ -225,9 +225,9 @@ class Backend(Protocol):
         batch: Batch,
         targets: Sequence[Array],
     ) -> Any:
-        """`assign` for (B, A, 4) float32 proposals. One that is not `is_real` is ignored.
+        """`assign` for (B, A, 4) float32 proposals. One that is not `is_valid_box` is ignored.
 
-        Gives their greatest `outputs.reach`; on a GPU, as an array without axes.
+        Gives their greatest `outputs.max_coordinate`; on a GPU, as an array without axes.
         """
 
     def match_queries(

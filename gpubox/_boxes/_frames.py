@@ -83,7 +83,7 @@ def uncrop_boxes(boxes: Array, window: Array) -> Array:
     space, arrays, numbers, _ = _gather_with_window(boxes, window, None)
     if space.library is PLAIN and (values := host_values(arrays[0], "boxes")) is not None:
         # A detector gives a few wild boxes too, so the typical one decides.
-        real = values[formulas.is_real(np.moveaxis(values, -1, 0))]
+        real = values[formulas.is_valid_box(np.moveaxis(values, -1, 0))]
         if len(real) and np.median(real[:, :2] + real[:, 2:]) / 2 > formulas.UNIT_LIMIT:
             raise ValueError(
                 "boxes seem to be in pixels, and must be in 0..1: use normalize_bboxes"
@@ -123,7 +123,7 @@ def _gather(image_shape: Any, **operands: Any) -> tuple[Workspace, list[Array], 
         and boxes.size
         and shapes[..., :2].min() > PIXELS_FROM
     ):
-        real = boxes[formulas.is_real(np.moveaxis(boxes, -1, 0))]
+        real = boxes[formulas.is_valid_box(np.moveaxis(boxes, -1, 0))]
         if len(real) and in_unit(real.min(), real.max()):
             raise ValueError("all boxes seem to be in 0..1, so leave image_shape out")
     return space, arrays, sides
@@ -147,7 +147,7 @@ def _gather_with_window(
 
 def _check_window(window: Array) -> None:
     require_boxes(window.shape, "window")
-    if not formulas.is_real(window.T).all():
+    if not formulas.is_valid_box(window.T).all():
         raise ValueError(f"window must be corners x1 < x2 and y1 < y2, got {window.tolist()}")
     if (window[..., 2:] - window[..., :2]).min(axis=-1).max(initial=0) > frames.WINDOW_LIMIT:
         raise ValueError(
@@ -158,7 +158,7 @@ def _check_window(window: Array) -> None:
 
 def _refuse_pixels(boxes: Array, _: Array) -> None:
     corners: Any = np.moveaxis(boxes, -1, 0)
-    in_pixels = frames.seems_in_pixels(corners) & formulas.is_real(corners)
+    in_pixels = frames.seems_in_pixels(corners) & formulas.is_valid_box(corners)
     if in_pixels.any():
         place = tuple(np.argwhere(in_pixels)[0])
         raise ValueError(

@@ -168,13 +168,13 @@ def is_finite(box: Box) -> Any:
     )
 
 
-def is_real(box: Box) -> Any:
+def is_valid_box(box: Box) -> Any:
     return is_finite(box) & (box[2] > box[0]) & (box[3] > box[1])
 
 
-def takes_part(box: Box, label: Any) -> Any:
+def is_valid_gt(box: Box, label: Any) -> Any:
     """Whether assignment sees this row. Every other row is padding to it."""
-    return is_real(box) & (label >= 1) & (label <= LABEL_LIMIT)
+    return is_valid_box(box) & (label >= 1) & (label <= LABEL_LIMIT)
 
 
 def flags(box: Box, label: Any) -> Any:
@@ -183,7 +183,7 @@ def flags(box: Box, label: Any) -> Any:
     return (
         NOT_FINITE * ~is_finite(box)
         | FLIPPED * ((x2 < x1) | (y2 < y1))
-        | is_real(box)
+        | is_valid_box(box)
         * (
             REAL
             | BAD_LABEL * (label < 1)

@@ -1,6 +1,6 @@
 """The arithmetic of the losses at a single logit or offset, in the manner of `formulas`.
 
-A *slope* is a derivative by the logit. `power` is a constant that chooses the code for `gamma`.
+Gradients are by the logit. `power` is a constant that chooses the code for `gamma`.
 Sizes are taken with `where`, whose branches keep autodiff right at 0, where `abs` would not.
 """
 
@@ -44,7 +44,7 @@ def background_terms(xp: Any, logit: Any, odds: Any) -> tuple[Any, Any, Any]:
 
 
 def target_terms(xp: Any, logit: Any, target: Any) -> tuple[Any, Any, Any]:
-    """The binary cross-entropy, the gap `p - target`, which is its slope, and the gap's slope."""
+    """The binary cross-entropy, its gradient, which is the gap `p - target`, and the gap's."""
     odds = lesser_odds(xp, logit)
     greater = 1.0 / (1.0 + odds)
     lesser = odds * greater
@@ -71,11 +71,11 @@ def focus(xp: Any, terms: tuple[Any, Any, Any], gamma: Any, power: int) -> Any:
     return entropy * focal_factor(xp, gap, gamma)
 
 
-def focus_slope(xp: Any, terms: tuple[Any, Any, Any], gamma: Any, power: int) -> Any:
-    entropy, gap, gap_slope = terms
+def focus_gradient(xp: Any, terms: tuple[Any, Any, Any], gamma: Any, power: int) -> Any:
+    entropy, gap, gap_gradient = terms
     if power == 0:
         return gap
-    bend = entropy * gap_slope
+    bend = entropy * gap_gradient
     if power == 1:
         size = xp.where(gap == 0.0, 0.0, gap * gap + bend)
         return xp.where(gap > 0.0, size, 0.0 - size)
@@ -91,8 +91,8 @@ def background_loss(xp: Any, logit: Any, odds: Any, gamma: Any, power: int) -> A
     return focus(xp, background_terms(xp, logit, odds), gamma, power)
 
 
-def background_slope(xp: Any, logit: Any, odds: Any, gamma: Any, power: int) -> Any:
-    return focus_slope(xp, background_terms(xp, logit, odds), gamma, power)
+def background_gradient(xp: Any, logit: Any, odds: Any, gamma: Any, power: int) -> Any:
+    return focus_gradient(xp, background_terms(xp, logit, odds), gamma, power)
 
 
 def class_weight(target: Any, weights: Any) -> Any:
@@ -106,9 +106,9 @@ def target_loss(xp: Any, logit: Any, target: Any, weights: Any, gamma: Any, powe
     return class_weight(target, weights) * focus(xp, terms, gamma, power)
 
 
-def target_slope(xp: Any, logit: Any, target: Any, weights: Any, gamma: Any, power: int) -> Any:
+def target_gradient(xp: Any, logit: Any, target: Any, weights: Any, gamma: Any, power: int) -> Any:
     terms = target_terms(xp, logit, target)
-    return class_weight(target, weights) * focus_slope(xp, terms, gamma, power)
+    return class_weight(target, weights) * focus_gradient(xp, terms, gamma, power)
 
 
 def smooth_l1(xp: Any, error: Any) -> Any:
@@ -116,5 +116,5 @@ def smooth_l1(xp: Any, error: Any) -> Any:
     return xp.where(size < 1.0, error * error * 0.5, size - 0.5)
 
 
-def smooth_l1_slope(xp: Any, error: Any) -> Any:
+def smooth_l1_gradient(xp: Any, error: Any) -> Any:
     return xp.minimum(1.0, xp.maximum(-1.0, error))

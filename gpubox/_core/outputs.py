@@ -21,7 +21,7 @@ def is_whole(total: Any) -> Any:
     return (total >= 0.98) & (total <= 1.02)
 
 
-def reach(xp: Any, box: Box) -> Any:
+def max_coordinate(xp: Any, box: Box) -> Any:
     """A proposal's greatest coordinate, or infinity if it is inverted or not finite."""
     is_sound = is_finite(box) & (box[2] >= box[0]) & (box[3] >= box[1])
     return xp.where(is_sound, xp.maximum(0.0, xp.maximum(box[2], box[3])), math.inf)

@@ -14,7 +14,7 @@ _UNIT_END = 1.5  # Boxes in 0..1 may overhang so far.
 class Units(NamedTuple):
     """What a set of anchors seems to be measured in. It may be neither."""
 
-    normalised: bool
+    normalized: bool
     pixels: bool
     measured: str = "anchors"  # What messages call them.
 
@@ -25,7 +25,7 @@ class Units(NamedTuple):
 
     def require_size(self, longest_side: float, name: str) -> None:
         """Refuse an image size in other units than these."""
-        if self.normalised and longest_side > UNIT_LIMIT:
+        if self.normalized and longest_side > UNIT_LIMIT:
             given, own, advice = "in pixels", "0..1", "The whole image is (1, 1)"
         elif self.pixels and longest_side <= UNIT_LIMIT:
             given, own, advice = "in 0..1", "pixels", "Give the height and width in pixels"

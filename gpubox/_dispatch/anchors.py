@@ -52,11 +52,11 @@ class PreparedAnchors:
         if not (all(abs(edge) < 1e17 for edge in hull) and width > 1e-18 and height > 1e-18):
             _refuse_unsound(anchors, self.columns)
 
-        normalised = in_unit(*hull)
-        if not normalised:
+        normalized = in_unit(*hull)
+        if not normalized:
             centres = (starts + ends) * 0.5
-            normalised = in_unit(centres.min(), centres.max())
-        self.units = Units(normalised, not normalised and max(x2 - x1, y2 - y1) > PIXELS_FROM)
+            normalized = in_unit(centres.min(), centres.max())
+        self.units = Units(normalized, not normalized and max(x2 - x1, y2 - y1) > PIXELS_FROM)
         # By the least sides, so that stretching the image changes no distance.
         per_side = _DISTANCE_STEPS / max((x2 - x1) / width, (y2 - y1) / height)
         self.steps = min(per_side / width, 1e30), min(per_side / height, 1e30)
@@ -95,7 +95,7 @@ class PreparedAnchors:
 
 
 def _refuse_unsound(anchors: Array, columns: Array) -> None:
-    faulty = np.flatnonzero(~(formulas.is_real(columns) & (formulas.area(columns) > 0)))
+    faulty = np.flatnonzero(~(formulas.is_valid_box(columns) & (formulas.area(columns) > 0)))
     if len(faulty):
         raise ValueError(
             f"anchor {faulty[0]}, {show(anchors[faulty[0]])}, must be finite (within 1e18) "

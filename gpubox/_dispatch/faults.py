@@ -33,7 +33,7 @@ def check_boxes(
     seen = host.flag_boxes(boxes, labels)
     if seen & (formulas.NOT_FINITE | formulas.FLIPPED | formulas.BAD_LABEL):
         flag, complaint = next(item for item in _MALFORMED.items() if seen & item[0])
-    elif units and units.normalised and seen & formulas.OVER_FOUR:
+    elif units and units.normalized and seen & formulas.OVER_FOUR:
         flag = formulas.OVER_FOUR
         complaint = (
             f"seems to be in pixels, while the {units.measured} are in 0..1: the units differ. "

@@ -169,7 +169,7 @@ def _polish(
 ) -> None:
     """Move each shape in place while that raises a smooth count of the boxes that pass."""
 
-    def merit(iou: Floats) -> Floats:
+    def matching_score(iou: Floats) -> Floats:
         # The last term gives work to the shapes that no box needs in order to pass.
         return (np.tanh((iou - threshold) / (2 * _SOFTNESS)) + 0.1 * iou).sum(axis=-1, dtype=float)
 
@@ -185,7 +185,7 @@ def _polish(
                 ranks = (np.array([0, 0.1, 0.3, 0.6]) * len(others)).astype(int)
                 trials = np.vstack([trials, sample.sides.T[np.argsort(others, stable=True)[ranks]]])
                 iou = sample.iou(level, trials)
-                best = merit(np.maximum(iou, others)).argmax()
+                best = matching_score(np.maximum(iou, others)).argmax()
                 shapes[slot], ious[slot] = trials[best], iou[best]
             if (shapes == before).all():
                 break

@@ -21,13 +21,13 @@ def settle_sizes(table: Table) -> Table:
     sizes, reach = table.sizes, _reach(table)
     missing = (sizes == 0).any(axis=1)
     beyond = (reach - table.origin > sizes + _OVERSHOOT).any(axis=1)
-    normalised = ((reach > 0) & (reach <= 1)).all(axis=1) & _has_fractions(table)
+    normalized = ((reach > 0) & (reach <= 1)).all(axis=1) & _has_fractions(table)
 
     good = np.ones(len(sizes), bool)
-    for image in np.flatnonzero(missing | beyond | normalised).tolist():
+    for image in np.flatnonzero(missing | beyond | normalized).tolist():
         file, picture = table.files[image], table.pictures[image]
         try:
-            if normalised[image]:
+            if normalized[image]:
                 raise AnnotationError("the corners look like 0..1, but must be in pixels")
             if missing[image]:
                 sizes[image] = width, height = _size_from(picture)

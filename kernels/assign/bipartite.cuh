@@ -72,7 +72,7 @@ struct Suitors {
             const Box same = boxes[other];
             copies += __popc(lanes_where(other < row && same.x1 == box.x1 && same.y1 == box.y1 &&
                                          same.x2 == box.x2 && same.y2 == box.y2 &&
-                                         formula::takes_part(same, labels[other])));
+                                         formula::is_valid_gt(same, labels[other])));
         }
         Choice ceiling = ABOVE_ALL;
         for (; copies > 0 && ceiling != NO_CHOICE; copies -= WARP)

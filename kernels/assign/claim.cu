@@ -46,7 +46,7 @@ KERNEL claim_anchors(const Setup* __restrict__ shared_setup,
     claims += i64(image) * setup.A;
     if (row >= G) {
         const Box region = regions[image * R + row - G];
-        if (!formula::is_real(region)) return;
+        if (!formula::is_valid_box(region)) return;
         tree.search(region, 0, [&](Found found) {
             if (found.index >= 0 && formula::is_mostly_inside(found.anchor, region))
                 leave_mark(claims + found.index, IN_REGION);
@@ -58,7 +58,7 @@ KERNEL claim_anchors(const Setup* __restrict__ shared_setup,
     boxes += image * G;
     labels += image * G;
     const Box box = boxes[row];
-    if (!formula::takes_part(box, labels[row])) return;
+    if (!formula::is_valid_gt(box, labels[row])) return;
     const u64 best = mark_and_find_best(tree, box, setup.ignore_from, claims);
     if (!best) return;
     const float best_iou = __uint_as_float(best >> 32);

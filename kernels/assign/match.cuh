@@ -27,7 +27,7 @@ DEVICE BestBox best_box(Box anchor, bool asks, const Box* boxes, const Label* la
         u64 best = 0;  // The higher IoU, then the lower row.
         for (int row = lane(); row < count; row += WARP) {
             const Box box = boxes[row];
-            if (formula::takes_part(box, labels[row]))
+            if (formula::is_valid_gt(box, labels[row]))
                 best = max(best, u64(__float_as_uint(iou(box, asked))) << 32 | ~unsigned(row));
         }
         best = warp_max(best);

@@ -4,7 +4,7 @@
 #include "match.cuh"
 
 #pragma formula formulas.encode
-#pragma formula outputs.reach
+#pragma formula outputs.max_coordinate
 
 KERNEL match_proposals(const Box* __restrict__ proposals,  // (B, P)
                        i64 P, double positive_from,
@@ -25,14 +25,14 @@ KERNEL match_proposals(const Box* __restrict__ proposals,  // (B, P)
 
     const Box proposal = proposals[place];
     // Floats from 0 up are in the order of their bits.
-    const int reach = warp_max(int(__float_as_uint(formula::reach(proposal))));
+    const int reach = warp_max(int(__float_as_uint(formula::max_coordinate(proposal))));
     if (lane() == 0) atomicMax(greatest_reach, reach);
 
-    const bool is_real = index < P && formula::is_real(proposal);
-    const BestBox best = best_box(proposal, is_real, boxes, labels, G);
+    const bool is_valid_box = index < P && formula::is_valid_box(proposal);
+    const BestBox best = best_box(proposal, is_valid_box, boxes, labels, G);
     if (index >= P) return;  // Only now, as the spare lanes of a warp test boxes too.
 
-    int match = is_real ? BACKGROUND_MATCH : IGNORED_MATCH;
+    int match = is_valid_box ? BACKGROUND_MATCH : IGNORED_MATCH;
     Box offsets = {0, 0, 0, 0};
     if (best.iou >= float(positive_from)) {
         match = best.row;

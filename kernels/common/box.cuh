@@ -7,8 +7,8 @@
 #pragma formula formulas.area
 #pragma formula formulas.intersection
 #pragma formula formulas.iou_of_areas
-#pragma formula formulas.is_real
-#pragma formula formulas.takes_part
+#pragma formula formulas.is_valid_box
+#pragma formula formulas.is_valid_gt
 
 // Most boxes are apart, and skip the division.
 template <class T>

@@ -47,7 +47,7 @@ KERNEL fill_costs(const Box* __restrict__ boxes,                      // (B, G)
     for (int row = 0; row < G; ++row) {
         const Box box = boxes[row];
         const Label label = labels[row];
-        const bool counts = formula::takes_part(box, label) && label <= C;
+        const bool counts = formula::is_valid_gt(box, label) && label <= C;
         if (query == 0) has_box[problem * G + row] = counts;
         if (!counts) continue;
         const float score = widen(scores[label - 1]);

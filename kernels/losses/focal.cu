@@ -14,9 +14,9 @@ DEVICE double log1p(double x) { return ::log1p(x); }
 
 #pragma formula losses.lesser_odds
 #pragma formula background_loss
-#pragma formula background_slope
+#pragma formula background_gradient
 #pragma formula target_loss
-#pragma formula target_slope
+#pragma formula target_gradient
 
 using Real = decltype(widen(Stored()));
 
@@ -118,13 +118,13 @@ KERNEL differentiate_focal(const Stored* __restrict__ logits, i64 stride, i64 N,
 #pragma unroll
             for (int i = 0; i < PACK; ++i) {
                 const Real logit = widen(pack.logits[i]), odds = formula::lesser_odds<Real>(logit);
-                const Real slope = formula::background_slope<Real>(logit, odds, gamma);
-                pack.logits[i] = stored_as<Stored>(slope * weights[0]);
+                const Real own = formula::background_gradient<Real>(logit, odds, gamma);
+                pack.logits[i] = stored_as<Stored>(own * weights[0]);
             }
             *reinterpret_cast<Pack*>(gradient + index) = pack;
         },
         [&](i64 index, Real logit, Real target, bool is_ignored) {
-            const Real slope = formula::target_slope<Real>(logit, target, weights, gamma);
-            gradient[index] = stored_as<Stored>(is_ignored ? 0 : slope);
+            const Real own = formula::target_gradient<Real>(logit, target, weights, gamma);
+            gradient[index] = stored_as<Stored>(is_ignored ? 0 : own);
         });
 }

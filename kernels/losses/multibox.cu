@@ -3,7 +3,7 @@
 #include "softmax.cuh"
 
 #pragma formula losses.smooth_l1
-#pragma formula losses.smooth_l1_slope
+#pragma formula losses.smooth_l1_gradient
 
 KERNEL sum_multibox(const Offset* __restrict__ offsets,  // (N, 4), rows `offset_stride` apart
                     i64 offset_stride, i64 N,
@@ -61,8 +61,9 @@ KERNEL differentiate_multibox(const Offset* __restrict__ offsets, i64 offset_str
         }
         if (label > 0 && lane() < 4) {
             const Loss predicted = widen(offsets[anchor * offset_stride + lane()]);
-            const Loss slope = formula::smooth_l1_slope<Loss>(predicted - wanted[anchor * 4 + lane()]);
-            of_offsets[anchor * 4 + lane()] = stored_as<Offset>(slope * Loss(alpha) * scale);
+            const Loss error = predicted - wanted[anchor * 4 + lane()];
+            const Loss own = formula::smooth_l1_gradient<Loss>(error);
+            of_offsets[anchor * 4 + lane()] = stored_as<Offset>(own * Loss(alpha) * scale);
         }
     }
 }

@@ -1,10 +1,10 @@
-// Balanced sampling: the positives, and the negatives, that hold the highest tickets.
+// Balanced sampling: the positives, and the negatives, that hold the highest random keys.
 //
-// A block owns whole rows of labels of type Label. Tickets are worked out again in each pass.
+// A block owns whole rows of labels of type Label. Keys are worked out again in each pass.
 using Stored = float;  // For keys of 32 bits.
 #include "../common/select.cuh"
 
-#pragma formula lottery.ticket
+#pragma formula random_keys.random_key
 
 // The keys of a row's positives, or of its negatives.
 struct Entrants {
@@ -15,8 +15,9 @@ struct Entrants {
 
     DEVICE Key operator()(int index) const {
         const bool enters = are_positive ? labels[index] > 0 : labels[index] == 0;
-        const Key ticket = formula::ticket(unsigned(seed), unsigned(seed >> 32), image, Key(index));
-        return enters ? ticket + 1 : NO_KEY;
+        const Key key =
+            formula::random_key(unsigned(seed), unsigned(seed >> 32), image, Key(index));
+        return enters ? key + 1 : NO_KEY;
     }
 };
 

@@ -1,7 +1,7 @@
 // Non-maximum suppression, a stripe of THREADS boxes at a time, from the best down.
 //
 // In both kernels a thread owns one box of the stripe. `compare_stripe` spreads the pairs over the
-// GPU: a block owns every `gridDim.y`-th word of 32 other boxes. `settle_stripe` is one block.
+// GPU: a block owns every `gridDim.y`-th word of 32 other boxes. `suppress_stripe` is one block.
 // Without `labels` all boxes are one class, and without `order` they come best first.
 #include "../common/suppress.cuh"
 
@@ -15,7 +15,7 @@ KERNEL compare_stripe(const Box* __restrict__ boxes,      // (N,)
                       i64 N, double iou_above, i64 stripe_start,
                       const i64* __restrict__ kept,       // (N,)
                       const int* __restrict__ kept_count,
-                      bool* is_struck,                    // (N,) by rank, all false at first
+                      bool* is_suppressed,                    // (N,) by rank, all false at first
                       unsigned* __restrict__ rivals)      // (WARPS, THREADS)
 {
     const auto rival = [&](i64 row) -> Rival {
@@ -33,19 +33,19 @@ KERNEL compare_stripe(const Box* __restrict__ boxes,      // (N,)
     for (int first = blockIdx.y * WARP; first < *kept_count; first += gridDim.y * WARP) {
         const auto in_word = [&](int i) { return rival(kept[first + i]); };
         if (rivals_of(box, in_word, lanes_below(*kept_count - first), iou_above))
-            is_struck[stripe + own] = true;
+            is_suppressed[stripe + own] = true;
     }
 }
 
-KERNEL settle_stripe(const unsigned* __restrict__ rivals,  // (WARPS, THREADS)
-                     const bool* __restrict__ is_struck,   // (N,)
+KERNEL suppress_stripe(const unsigned* __restrict__ rivals,  // (WARPS, THREADS)
+                     const bool* __restrict__ is_suppressed,   // (N,)
                      const i64* __restrict__ order,        // (N,)
                      i64 N, i64 stripe_start,
                      i64* __restrict__ kept,               // (N,)
                      int* kept_count)
 {
     const int rank = stripe_start + threadIdx.x, kept_before = *kept_count;
-    const bool alive = rank < N && !is_struck[rank];
+    const bool alive = rank < N && !is_suppressed[rank];
     // Loaded all at once, so that no turn waits for memory.
     unsigned earlier[WARPS];
 #pragma unroll

@@ -10,13 +10,13 @@ constexpr unsigned IS_HELD = 1u << 31;
 
 // One axis of a matrix.
 struct Axis {
-    const bool* takes_part;
+    const bool* is_valid;
     int length;
     i64 stride;
 
     DEVICE int count() const {
         int own = 0;
-        for (int index = threadIdx.x; index < length; index += THREADS) own += takes_part[index];
+        for (int index = threadIdx.x; index < length; index += THREADS) own += is_valid[index];
         return block_sums(own).total;
     }
 };
@@ -70,10 +70,10 @@ struct Solver {
         for (int column = threadIdx.x; column < columns.length; column += THREADS) {
             prices[column] = 0;
             holders[column] = NONE;
-            states[column] = columns.takes_part[column] ? State::open : State::barred;
+            states[column] = columns.is_valid[column] ? State::open : State::barred;
         }
         for (int row = 0; row < rows.length; ++row) {
-            if (!rows.takes_part[row]) continue;
+            if (!rows.is_valid[row]) continue;
             const Step end = find_free_column(row);
             reprice(end.distance);
             if (threadIdx.x == 0) shift_holders(end.column(), row);
@@ -124,7 +124,7 @@ struct Solver {
     }
 };
 
-KERNEL pair_up(const float* __restrict__ costs,      // (N, R, groups, W)
+KERNEL linear_sum_assignment(const float* __restrict__ costs,      // (N, R, groups, W)
                const bool* __restrict__ has_row,     // (N, R)
                const bool* __restrict__ has_column,  // (N, groups, W)
                i64 R, i64 W, i64 groups,

@@ -65,7 +65,7 @@ struct Claimer {
     DEVICE void claim_all() const {
         image.each_candidate(box, [&](int point) {
             if (point < 0) return;
-            bid(point, pair(point).merit);
+            bid(point, pair(point).matching_score);
             claim(point);
         });
     }
@@ -95,7 +95,7 @@ struct Claimer {
         const float threshold =
             formula::adaptive_threshold<double>(warp_sum(total), warp_sum(squares), count);
         take_nearest([&](int point, float overlap) {
-            if (warp() > 0 || overlap < threshold || !image.admits(box, point)) return;
+            if (warp() > 0 || overlap < threshold || !image.is_candidate(box, point)) return;
             bid(point, overlap);
             claim(point);
         });
@@ -107,10 +107,11 @@ struct Claimer {
                 const u64 last = offer.last();
                 u64 key = 0;
                 if (point >= 0) {
-                    // Scores lie far apart. With 1 for the score, the merit bounds the true one.
+                    // Scores lie far apart. Taking each for 1 bounds the matching score.
                     const Pair bound = pair(point, false);
                     bid(point, bound.overlap);
-                    if (key_of(bound.merit, point) > last) key = key_of(pair(point).merit, point);
+                    if (key_of(bound.matching_score, point) > last)
+                        key = key_of(pair(point).matching_score, point);
                 }
                 offer(key);
             });
@@ -144,15 +145,15 @@ struct Claimer {
         const int wanted = max(int(warp_sum(total)), 1);
         const int taken = claim_highest(wanted, [&](Offer& offer) {
             image.each_candidate(box, [&](int point) {
-                const float merit = point < 0 ? -INFINITE : pair(point).merit;
-                if (point >= 0) bid(point, merit);
-                offer(key_of(merit, point));
+                const float matching_score = point < 0 ? -INFINITE : pair(point).matching_score;
+                if (point >= 0) bid(point, matching_score);
+                offer(key_of(matching_score, point));
             });
         });
         claim_highest(wanted - taken, [&](Offer& offer) {
             each_pooled([&](int point) {
-                const bool is_other = point >= 0 && !image.admits(box, point);
-                offer(is_other ? key_of(pair(point).merit, point) : 0);
+                const bool is_other = point >= 0 && !image.is_candidate(box, point);
+                offer(is_other ? key_of(pair(point).matching_score, point) : 0);
             });
         });
     }
@@ -162,7 +163,7 @@ struct Claimer {
 KERNEL fill_pool(const __grid_constant__ Job job) {
     const Claimer own(job);
     const Image& image = own.image;
-    if (!image.takes_part(own.row)) return;
+    if (!image.is_valid_gt(own.row)) return;
     image.each_candidate(own.box, [&](int candidate) {
         // 1 is under any real bid.
         const bool is_first =
@@ -191,7 +192,7 @@ KERNEL fill_pool(const __grid_constant__ Job job) {
 KERNEL claim_points(const __grid_constant__ Job job) {
     const Claimer own(job);
     if (threadIdx.x == 0) job.is_served[blockIdx.x] = false;
-    if (!own.image.takes_part(own.row)) return;
+    if (!own.image.is_valid_gt(own.row)) return;
     if constexpr (KIND == Selection::all) own.claim_all();
     else if constexpr (KIND == Selection::adaptive) own.claim_over_the_mean();
     else if constexpr (KIND == Selection::best) own.claim_best();
@@ -203,10 +204,10 @@ KERNEL claim_points(const __grid_constant__ Job job) {
 KERNEL keep_best(const __grid_constant__ Job job) {
     const Claimer own(job);
     const Image& image = own.image;
-    if (!image.takes_part(own.row)) return;
-    // Unlike `key_of`, this ranks a usable point whose merit is minus infinity.
+    if (!image.is_valid_gt(own.row)) return;
+    // Unlike `key_of`, this ranks a usable point whose matching score is minus infinity.
     const auto key = [&](Pair pair, int point) {
-        return pair.is_usable ? key_of(max(pair.merit, -3e38f), point) : 0;
+        return pair.is_usable ? key_of(max(pair.matching_score, -3e38f), point) : 0;
     };
     u64 least = 1;
     if (job.keep < job.A) {
@@ -217,7 +218,7 @@ KERNEL keep_best(const __grid_constant__ Job job) {
         least = ~warp_max(~lowest);
     }
 
-    float best_overlap = 0, best_merit = -INFINITE;
+    float best_overlap = 0, best_matching_score = -INFINITE;
     own.each_owned([&](int point) {
         if (point < 0) return;
         const Pair pair = own.pair(point);
@@ -226,13 +227,13 @@ KERNEL keep_best(const __grid_constant__ Job job) {
             return;
         }
         best_overlap = max(best_overlap, pair.overlap);
-        best_merit = max(best_merit, pair.merit);
+        best_matching_score = max(best_matching_score, pair.matching_score);
     });
     best_overlap = block_max(best_overlap);
-    best_merit = block_max(best_merit);
+    best_matching_score = block_max(best_matching_score);
     own.each_owned([&](int point) {
         if (point < 0) return;
         job.quality[image.first + point] =
-            formula::quality(own.pair(point), best_overlap, best_merit, job.settings.box());
+            formula::quality(own.pair(point), best_overlap, best_matching_score, job.settings.box());
     });
 }

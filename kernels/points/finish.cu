@@ -55,7 +55,7 @@ KERNEL force_points(const __grid_constant__ Job job) {
     if (task >= i64(job.B) * job.G) return;
     const Image image(job, task / job.G);
     int row = task % job.G;
-    if (job.is_served[task] || !image.takes_part(row)) return;
+    if (job.is_served[task] || !image.is_valid_gt(row)) return;
     const float height = min(image.height, job.height), width = min(image.width, job.width);
     if (!formula::is_in_view(image.box(row), height, width)) return;
 
@@ -75,7 +75,7 @@ DEVICE bool is_ignored(const Image& image, int point) {
         Box{centre.x, centre.y, centre.x, centre.y}, image.height, image.width);
     for (int row = 0; row < job.R && !ignored; ++row) {
         const Box region = job.regions[image.index * job.R + row];
-        ignored = formula::is_real(region) &&
+        ignored = formula::is_valid_box(region) &&
                   formula::is_mostly_inside(job.anchors[point],
                                             formula::to_pixels(region, job.scale.box()));
     }
@@ -100,7 +100,7 @@ KERNEL write_box_targets(const __grid_constant__ Job job) {
         quality = job.quality[place];
     } else {
         const Pair pair = image.pair(match, image.box(match), point);
-        quality = formula::quality(pair, pair.overlap, pair.merit, job.settings.box());
+        quality = formula::quality(pair, pair.overlap, pair.matching_score, job.settings.box());
         if (is_forced) quality = max(quality, float(FORCED_QUALITY));
     }
     if (match >= 0) box = job.boxes[image.index * job.G + match];

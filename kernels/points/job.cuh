@@ -6,10 +6,10 @@
 #define BLOCKS_PER_SM 3  // Left to itself, the compiler aims for more and spills registers.
 #include "../common/matches.cuh"
 
-#pragma formula reach
-#pragma formula admits
+#pragma formula search_window
+#pragma formula is_candidate
 #pragma formula overlap
-#pragma formula merit
+#pragma formula matching_score
 #pragma formula quality
 #pragma formula class_cost
 #pragma formula rules.grid.radius_of_nearest
@@ -39,7 +39,7 @@ struct Pair {
     Box box;
     Point point;
     float overlap, score, objectness, point_cost;
-    float merit;  // Minus infinity if it is not usable.
+    float matching_score;  // Minus infinity if it is not usable.
     bool is_usable;
 };
 
@@ -105,9 +105,9 @@ struct Image {
         width = size.width * job.scale.values[0];
     }
 
-    DEVICE bool takes_part(int row) const {
+    DEVICE bool is_valid_gt(int row) const {
         const Label label = job.labels[index * job.G + row];
-        return formula::takes_part(job.boxes[index * job.G + row], label) && label <= job.C;
+        return formula::is_valid_gt(job.boxes[index * job.G + row], label) && label <= job.C;
     }
 
     DEVICE Box box(int row) const {
@@ -123,8 +123,8 @@ struct Image {
         return job.objectness ? job.as_probability(job.objectness[first + point]) : 1;
     }
 
-    DEVICE bool admits(Box box, int point) const {
-        return formula::admits(box, job.point(point), job.settings.box());
+    DEVICE bool is_candidate(Box box, int point) const {
+        return formula::is_candidate(box, job.point(point), job.settings.box());
     }
 
     // An unread score counts as 1.
@@ -141,7 +141,8 @@ struct Image {
                              pair.point_cost == pair.point_cost;
             if (!pair.is_usable) job.note_fault();
         }
-        pair.merit = pair.is_usable ? formula::merit(pair, job.settings.box()) : -INFINITE;
+        pair.matching_score =
+            pair.is_usable ? formula::matching_score(pair, job.settings.box()) : -INFINITE;
         return pair;
     }
 
@@ -169,9 +170,9 @@ struct Image {
     template <class Visit>
     DEVICE void each_candidate(Box box, Visit visit) const {
         for (int i = 0; i < job.L; ++i) {
-            const Box reach = formula::reach(box, float(job.levels[i].stride), job.settings.box());
-            each_in(job.levels[i], corners<double>(reach), threadIdx.x, THREADS, [&](int point) {
-                visit(point >= 0 && admits(box, point) ? point : -1);
+            const Box area = formula::search_window(box, float(job.levels[i].stride), job.settings.box());
+            each_in(job.levels[i], corners<double>(area), threadIdx.x, THREADS, [&](int point) {
+                visit(point >= 0 && is_candidate(box, point) ? point : -1);
             });
         }
     }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from gpubox.cli import main
-from tests.processes import ROOT
+from tests.support.processes import ROOT
 
 
 class Result(NamedTuple):

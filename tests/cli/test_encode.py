@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import gpubox
 from gpubox.cli import _matching
-from tests.processes import ROOT
+from tests.support.processes import ROOT
 from tests.voc.files import obj, write, write_root, xml
 
 

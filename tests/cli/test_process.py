@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpubox
-from tests.processes import ROOT
+from tests.support.processes import ROOT
 from tests.voc.files import obj, write, write_root, xml
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")

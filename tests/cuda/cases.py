@@ -11,10 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpubox
 from gpubox._arrays import dtype_named, gpu, to_numpy
-
-from ..oracle_losses import scene
-from ..point_rules import RULES, scene_for
-from ..strategies import lattice_boxes, smooth_boxes
+from tests.oracles.losses import scene
+from tests.support.point_rules import RULES, scene_for
+from tests.support.strategies import lattice_boxes, smooth_boxes
 
 
 def assert_equals_definition(case, *arguments):

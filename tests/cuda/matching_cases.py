@@ -3,8 +3,7 @@
 import numpy as np
 
 import gpubox
-
-from ..strategies import lattice_boxes, smooth_boxes
+from tests.support.strategies import lattice_boxes, smooth_boxes
 
 
 def query_arrays(rows=40, queries=60):

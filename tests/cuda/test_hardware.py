@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpubox
+from tests.support.strategies import smooth_boxes
 
-from ..strategies import smooth_boxes
 from .cases import assert_same, colliding_boxes
 
 pytestmark = pytest.mark.real_gpu

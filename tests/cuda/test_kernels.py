@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 
 import gpubox
 from gpubox._arrays import dtype_named
+from tests.support.strategies import FORCES, smooth_boxes
 
-from ..strategies import FORCES, smooth_boxes
 from . import cases
 from .cases import assert_equals_definition
 

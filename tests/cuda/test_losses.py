@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gpubox
+from tests.oracles.losses import scene
 
-from ..oracle_losses import scene
 from . import cases
 
 

@@ -32,7 +32,7 @@ def test_the_solver_reaches_scipys_total(cupy, monkeypatch, kind, shared_columns
     has_row, has_column = (rng.random((2, n)) < [[1], [0.7]] for n in shape[1:])
     costs[~(has_row[..., None] & has_column[:, None])] = np.nan
     chosen = cupy.ndarray((2, 2 * width), np.int32)
-    _pairing.pair_up(*map(cupy.asarray, (costs, has_row, has_column)), 2, chosen)
+    _pairing.linear_sum_assignment(*map(cupy.asarray, (costs, has_row, has_column)), 2, chosen)
 
     for matrix, own in enumerate(chosen.get()):
         for group in np.split(np.arange(2 * width), 2):

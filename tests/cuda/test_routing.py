@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import gpubox
+from tests.support.point_rules import RULES, scene_for
+from tests.support.strategies import smooth_boxes
 
-from ..point_rules import RULES, scene_for
-from ..strategies import smooth_boxes
 from .cases import assert_same
 
 _rng = np.random.default_rng(0)

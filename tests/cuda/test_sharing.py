@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpubox
+from tests.support.strategies import smooth_boxes
 
-from ..strategies import smooth_boxes
 from .emulator import runtime
 
 ANCHORS = smooth_boxes(np.random.default_rng(0), 50, 0.2)

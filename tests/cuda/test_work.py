@@ -5,8 +5,8 @@ import pytest
 
 import gpubox
 from gpubox._backends.cuda._runtime import kernel
+from tests.support.strategies import smooth_boxes
 
-from ..strategies import smooth_boxes
 from .emulator.compiler import take_tallies
 
 SEARCH = "const int group_count = (tile_count + WARP - 1) / WARP;"

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import gpubox
 from gpubox import AnnotationError, Dataset, Detections
 from tests.coco.files import annotation, document, save
-from tests.processes import ROOT, run
+from tests.support.processes import ROOT, run
 from tests.voc.files import obj, write, xml
 
 DOG = [0.1, 0.4, 0.5, 0.8]

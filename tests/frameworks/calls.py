@@ -7,7 +7,7 @@ import tensorflow as tf
 import torch
 
 import gpubox
-from tests.strategies import smooth_boxes
+from tests.support.strategies import smooth_boxes
 
 rng = np.random.default_rng(0)
 ANCHORS = gpubox.anchors.grid((64, 64), [4, 2], [(12, 20), 40]).boxes

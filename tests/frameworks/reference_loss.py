@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests import oracle_losses
+from tests.oracles import losses as oracle_losses
 
 
 def multibox(targets, y_pred, *settings, **options):

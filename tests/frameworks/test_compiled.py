@@ -21,8 +21,8 @@ from tests.frameworks.calls import (
     assign,
     parts,
 )
-from tests.point_rules import RULES, scene_for
-from tests.processes import run_python
+from tests.support.point_rules import RULES, scene_for
+from tests.support.processes import run_python
 
 POINTS = gpubox.anchors.points((64, 96), scale=4, pixels=True)
 SCENE = scene_for(np.random.default_rng(0), POINTS, 3)

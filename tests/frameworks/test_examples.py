@@ -6,7 +6,7 @@ import sys
 import torch
 from PIL import Image
 
-from tests.processes import ROOT, run
+from tests.support.processes import ROOT, run
 
 
 def run_example(name, output, options):

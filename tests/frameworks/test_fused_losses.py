@@ -18,8 +18,8 @@ import gpubox
 from gpubox._arrays import to_numpy
 from gpubox._arrays._torch import LIBRARY as TORCH
 from gpubox._losses import _focal, _multibox
-from tests.oracle_losses import focal, multibox, scene
-from tests.processes import run_python
+from tests.oracles.losses import focal, multibox, scene
+from tests.support.processes import run_python
 
 LOGITS, OFFSETS, TARGETS, QUALITY = scene((3, 40, 5))
 LOGITS[0, :4] = 0  # Where `abs` and `max` have no derivative.
@@ -376,7 +376,7 @@ def test_a_batch_that_is_split_over_jax_devices():
     run_python(
         """
         import jax, numpy as np, gpubox
-        from tests.oracle_losses import focal, multibox, scene
+        from tests.oracles.losses import focal, multibox, scene
 
         logits, offsets, targets, _ = arrays = scene((4, 40, 5))
         mesh = jax.sharding.Mesh(np.array(jax.devices()), "images")

@@ -87,12 +87,12 @@ def test_forward_mode():
     x = tf.constant(SMOOTH)
     with tf.autodiff.ForwardAccumulator(x, x) as accumulator:
         result = overlap(x)
-    slopes = [accumulator.jvp(result), jax.jvp(overlap, [SMOOTH], [SMOOTH])[1]]
+    gradients = [accumulator.jvp(result), jax.jvp(overlap, [SMOOTH], [SMOOTH])[1]]
     x = torch.tensor(SMOOTH)
     with forward_ad.dual_level():
-        slopes.append(forward_ad.unpack_dual(overlap(forward_ad.make_dual(x, x))).tangent)
-    for slope in slopes:
-        assert np.asarray(slope).sum() == pytest.approx((EXPECTED * SMOOTH).sum(), abs=1e-3)
+        gradients.append(forward_ad.unpack_dual(overlap(forward_ad.make_dual(x, x))).tangent)
+    for gradient in gradients:
+        assert np.asarray(gradient).sum() == pytest.approx((EXPECTED * SMOOTH).sum(), abs=1e-3)
 
 
 def test_torch_func():

@@ -10,7 +10,7 @@ import torch
 import gpubox
 from gpubox.tf import from_tf, to_tf
 from tests.frameworks.calls import BOXES, CALLS, FRAMEWORKS, TARGETS, assert_same, assign, parts
-from tests.processes import run_python
+from tests.support.processes import run_python
 
 
 @pytest.mark.parametrize("name", CALLS)

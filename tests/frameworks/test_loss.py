@@ -7,10 +7,10 @@ import tensorflow as tf
 
 import gpubox
 from gpubox.tf import FocalLoss, MultiboxLoss, pack
-from tests import oracle_losses
 from tests.frameworks.calls import ANCHORS, BOXES, FRAMEWORKS, LABELS, TARGETS, assign
 from tests.frameworks.reference_loss import multibox
-from tests.processes import ROOT, run_python
+from tests.oracles import losses as oracle_losses
+from tests.support.processes import ROOT, run_python
 
 Y_PRED = np.random.default_rng(0).normal(size=(3, len(ANCHORS), 8)).astype("f4")
 MODES = {
@@ -173,7 +173,7 @@ def test_the_other_backends_train_without_tensorflow(name):
         import sys
         sys.modules["tensorflow"] = None
         import keras, numpy as np, gpubox.keras
-        from tests.oracle_losses import focal
+        from tests.oracles.losses import focal
 
         model = keras.saving.load_model({str(SAVED / "model_0.1.0.keras")!r})
         x, y_true, stored = np.load({str(SAVED / "batch_0.1.0.npz")!r}).values()

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import gpubox
 from tests.frameworks.calls import ANCHORS, BOXES, CALLS, LABELS, OTHERS, assert_same, assign
-from tests.processes import run_python
+from tests.support.processes import run_python
 
 A = len(ANCHORS)
 COUNTS = [2, 5, 0]
@@ -105,7 +105,7 @@ def test_many_parallel_calls_and_an_exit_in_their_midst():
     # Numba's own thread pool would abort in the loop, and TensorFlow would hang at the end.
     run_python("""
         import faulthandler, numpy as np, tensorflow as tf, gpubox
-        from tests.strategies import smooth_boxes
+        from tests.support.strategies import smooth_boxes
 
         assign = gpubox.Assigner(gpubox.anchors.ssd300())
         boxes = smooth_boxes(np.random.default_rng(0), 4 * 64 * 20).reshape(4, 64, 20, 4)

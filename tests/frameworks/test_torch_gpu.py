@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpubox
 from tests.cuda.emulator import emulated_gpu, runtime
-from tests.strategies import smooth_boxes
+from tests.support.strategies import smooth_boxes
 
 ANCHORS = smooth_boxes(np.random.default_rng(0), 50, 0.2)
 BOXES = ANCHORS[:12].reshape(2, 6, 4)

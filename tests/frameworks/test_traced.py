@@ -10,7 +10,6 @@ import tensorflow as tf
 import torch
 
 import gpubox
-from tests import oracle
 from tests.frameworks.calls import (
     ANCHORS,
     ARITHMETIC,
@@ -22,8 +21,9 @@ from tests.frameworks.calls import (
     assert_same,
     assign,
 )
-from tests.processes import run_python
-from tests.strategies import AWKWARD_FLOATS, smooth_boxes
+from tests.oracles import core as oracle
+from tests.support.processes import run_python
+from tests.support.strategies import AWKWARD_FLOATS, smooth_boxes
 
 
 def graph(function, *arrays, **options):

@@ -7,7 +7,7 @@ from torchvision.transforms import v2
 
 import gpubox
 from examples.recipes.transforms_v2 import Augmented, collate
-from tests.processes import ROOT
+from tests.support.processes import ROOT
 
 SHAPE = 96, 128
 EVERYTHING = range(4)

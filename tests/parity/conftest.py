@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import gpubox
-
-from ..strategies import smooth_boxes
+from tests.support.strategies import smooth_boxes
 
 REAL_CLASSES = {"voc2012": None, "widerface": ["face"], "bccd": ["RBC", "WBC", "Platelets"]}
 

@@ -10,8 +10,8 @@ from bench.peers import as_given, matching
 from bench.peers.points import matched_boxes
 from bench.rules import RULES, as_peer
 from bench.scenes import boxes_without_a_positive
+from tests.cuda.devices import has_real_gpu
 
-from ..cuda.devices import has_real_gpu
 from .point_cases import case_of, each_source, each_variant, needs_peers
 from .sources import images_from
 

@@ -13,8 +13,7 @@ from torchvision.ops import sigmoid_focal_loss
 
 import gpubox
 from bench.peers.imports import import_peer
-
-from ..strategies import smooth_boxes
+from tests.support.strategies import smooth_boxes
 
 ANCHORS = torch.tensor(gpubox.anchors.ssd_mobilenet300().boxes)
 

@@ -6,8 +6,8 @@ import pytest
 from bench.peers.dense_points import compiled
 from bench.rules import RULES
 from bench.scenes import sigmoid
+from tests.oracles import points as oracle_points
 
-from .. import oracle_points
 from .point_cases import case_of, each_source, each_variant, needs_peers
 
 pytestmark = needs_peers

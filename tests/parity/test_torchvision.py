@@ -13,8 +13,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.retinanet import _default_anchorgen
 
 import gpubox
-
-from ..strategies import smooth_boxes
+from tests.support.strategies import smooth_boxes
 
 SSD_RULE = {"inclusive": True, "force": "last", "variances": (0.1, 0.1, 0.2, 0.2)}
 RETINANET_RULE = {"inclusive": True, "ignore_from": 0.4, "force": "ties"}

@@ -61,11 +61,11 @@ def simota(_, *arrays):
     in_pool = np.isfinite(cost)
     # The peer adds 1e6 in float32, which leaves steps of 1/16.
     error = np.where(in_pool, 2e-5 + 2e-6 * cost, 0) + ~in_region / 32
-    merit = -cost - 1e6 * ~in_region
+    matching_score = -cost - 1e6 * ~in_region
     total = XP.top(iou, 10).sum(-1, keepdims=True)
     counts = [(total + slack).astype(int).clip(1, 10) for slack in (-1e-5, 1e-5)]
-    sure, may = top(merit - error, merit + error, *counts)
-    return outcomes(sure, may & in_pool, merit - error, merit + error)
+    sure, may = top(matching_score - error, matching_score + error, *counts)
+    return outcomes(sure, may & in_pool, matching_score - error, matching_score + error)
 
 
 def atss(layout, centres, strides, _, *truth):

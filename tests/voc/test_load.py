@@ -21,7 +21,7 @@ def root(tmp_path):
     return write_root(tmp_path, a=xml(obj()), b=xml(), c=xml(obj("cat"), obj(), obj("cow")))
 
 
-def test_batch_is_normalised_and_padded(root):
+def test_batch_is_normalized_and_padded(root):
     data = voc.load(root)
     boxes, labels = data.batch([2, 1, 0])
     assert (boxes.dtype, labels.dtype) == (np.float32, np.int32)

@@ -7,7 +7,7 @@ import numpy as np
 from ..._arrays import Array
 from ..._core import queries
 from ..protocol import Batch, QueryRule
-from ._pairing import pair_up
+from ._pairing import linear_sum_assignment
 from ._runtime import QUICK, ceil_div, empty, fill, kernel
 
 _THREADS = 64  # Queries are few, and small blocks spread them over more of the GPU.
@@ -37,6 +37,6 @@ def match_queries(
         is_score=(queries.is_score, from_logits),
         class_cost=(queries.class_cost, from_logits, ("is_focal", rule.is_focal)),
     )(grid, block, (*shared, scores, classes, *rule.weights, costs, has_box, is_sound, is_faulty))
-    pair_up(costs, has_box, is_sound, rule.groups, matches)
+    linear_sum_assignment(costs, has_box, is_sound, rule.groups, matches)
     kernel("hungarian/pairs.cu", "write_pairs", _THREADS, **types)(grid, block, (*shared, *targets))
     return is_faulty

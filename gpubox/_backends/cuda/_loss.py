@@ -47,7 +47,7 @@ def _focal_blocks(logits: Array) -> int:
 
 @cache
 def _focal_formulas(power: int) -> dict[str, Any]:
-    names = "background_loss", "background_slope", "target_loss", "target_slope"
+    names = "background_loss", "background_gradient", "target_loss", "target_gradient"
     return {name: (getattr(losses, name), ("power", power)) for name in names}
 
 

@@ -27,33 +27,44 @@ def nms(boxes: Array, scores: Array, labels: Array, iou_above: float, kept: Arra
         kernel("nms/rank.cu", "rank_scores", _COMPARE_THREADS, Stored=scores.dtype)(
             (ceil_div(count * WARP, _COMPARE_THREADS),), (_COMPARE_THREADS,), (scores, count, order)
         )
-    return _settle(boxes, order, labels, iou_above, kept)
+    return _suppress(boxes, order, labels, iou_above, kept)
 
 
-def _settle(boxes: Array, order: Array, labels: Array, iou_above: float, kept: Array) -> Array:
+def _suppress(boxes: Array, order: Array, labels: Array, iou_above: float, kept: Array) -> Array:
     label = "int" if labels is None else labels.dtype
     compare = kernel("nms/nms.cu", "compare_stripe", _STRIPE, Label=label)
-    settle = kernel("nms/nms.cu", "settle_stripe", _STRIPE, Label=label)
+    suppress = kernel("nms/nms.cu", "suppress_stripe", _STRIPE, Label=label)
     count, kept_count = len(boxes), fill(empty((), np.int32), 0)
-    is_struck = fill(empty((count,), bool), 0)
+    is_suppressed = fill(empty((count,), bool), 0)
     rivals = empty((_STRIPE // WARP, _STRIPE), np.uint32)
     for start in range(0, count, _STRIPE):
         stop = min(start + _STRIPE, count)
         compare(
             (ceil_div(stop - start, _COMPARE_THREADS), min(ceil_div(stop, WARP), _MAX_WORD_BLOCKS)),
             (_COMPARE_THREADS,),
-            (boxes, labels, order, count, iou_above, start, kept, kept_count, is_struck, rivals),
+            (
+                boxes,
+                labels,
+                order,
+                count,
+                iou_above,
+                start,
+                kept,
+                kept_count,
+                is_suppressed,
+                rivals,
+            ),
         )
-        settle((1,), (_STRIPE,), (rivals, is_struck, order, count, start, kept, kept_count))
+        suppress((1,), (_STRIPE,), (rivals, is_suppressed, order, count, start, kept, kept_count))
     return kept_count
 
 
 def _by_halving(boxes: Array, order: Array, labels: Array, iou_above: float, kept: Array) -> Array:
     cupy = gpu.cupy()
 
-    def settle(boxes: Array, labels: Array) -> Array:
+    def suppress(boxes: Array, labels: Array) -> Array:
         found = empty((len(boxes),), np.int64)
-        return found[: int(_settle(boxes, None, labels, iou_above, found))]
+        return found[: int(_suppress(boxes, None, labels, iou_above, found))]
 
     def overlapping(a: Array, b: Array) -> Array:
         matrix = empty((1, len(a), len(b)), np.float32)
@@ -61,6 +72,6 @@ def _by_halving(boxes: Array, order: Array, labels: Array, iou_above: float, kep
         return matrix[0] > iou_above
 
     labels = cupy.zeros(len(order), np.int32) if labels is None else labels[order]
-    found = Suppressor(_FEW, settle, _PAIRS, overlapping).survivors(boxes[order], labels)
+    found = Suppressor(_FEW, suppress, _PAIRS, overlapping).survivors(boxes[order], labels)
     kept[: len(found)] = order[found]
     return cupy.asarray(len(found))

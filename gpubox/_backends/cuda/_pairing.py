@@ -10,7 +10,9 @@ _SHARED_COLUMNS = 1024  # A larger problem keeps its state in global memory.
 _COLUMN_WORDS = 4  # The room for a column's state there, in doubles.
 
 
-def pair_up(costs: Array, has_row: Array, has_column: Array, groups: int, chosen: Array) -> None:
+def linear_sum_assignment(
+    costs: Array, has_row: Array, has_column: Array, groups: int, chosen: Array
+) -> None:
     """In each group of columns, make as many pairs as can be, at the least total cost.
 
     Args:
@@ -24,6 +26,6 @@ def pair_up(costs: Array, has_row: Array, has_column: Array, groups: int, chosen
     if longer > _SHARED_COLUMNS:
         spill = empty((problems, _COLUMN_WORDS * longer), np.float64)
     sizes = {"SHARED_COLUMNS": _SHARED_COLUMNS, "COLUMN_WORDS": _COLUMN_WORDS}
-    kernel("pairing/pairing.cu", "pair_up", _THREADS, **sizes)(
+    kernel("pairing/pairing.cu", "linear_sum_assignment", _THREADS, **sizes)(
         (problems,), (_THREADS,), (costs, has_row, has_column, rows, width, groups, spill, chosen)
     )

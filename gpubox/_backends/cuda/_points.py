@@ -14,7 +14,7 @@ from ..protocol import Batch, PointGrid, PointRule, Predictions
 from ._runtime import WARP, by_value, ceil_div, empty, fill, kernel
 
 _THREADS = 128
-_HOOKS = "reach", "admits", "overlap", "merit", "quality"
+_HOOKS = "search_window", "is_candidate", "overlap", "matching_score", "quality"
 # Mirrors `Job` in kernels/points/job.cuh.
 _JOB = struct.Struct("17Q9i10f4x")
 

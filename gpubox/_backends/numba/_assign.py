@@ -32,12 +32,12 @@ def assign(
 
 @kernel
 def _assign(
-    tickets: Array, nodes: Any, settings: Any, variances: Any, arrays: Any, targets: Any
+    counter: Array, nodes: Any, settings: Any, variances: Any, arrays: Any, targets: Any
 ) -> None:
     tree, rule, batch = Tree(*nodes), MatchRule(*settings), Batch(*arrays)
     ledger = new_ledger(tree)
     claimants = new_claimants(batch.boxes.shape[1])
-    for image in draw(tickets, len(batch.boxes)):
+    for image in draw(counter, len(batch.boxes)):
         labels, offsets, matches = targets[0][image], targets[1][image], targets[2][image]
         positives = match_image(tree, ledger, rule, batch, image, claimants, labels, matches)
         _encode(tree, ledger.tied[:positives], batch.boxes[image], matches, variances, offsets)

@@ -59,7 +59,7 @@ def detect(
 @cache
 def _kernel_for(keeps_many: bool) -> Callable[..., None]:
     def walk_images(
-        tickets: Array,
+        counter: Array,
         anchors: Array,
         settings: Any,
         boxes: Array,
@@ -72,7 +72,7 @@ def _kernel_for(keeps_many: bool) -> Callable[..., None]:
         starts = tournament.level_starts(classes * tiles)
         peaks = np.empty(starts[-1], scores.dtype)
         next_lane = np.empty(classes * tiles, np.int8)  # Where a tile's peak is to be looked for.
-        for image in draw(tickets, len(scores)):
+        for image in draw(counter, len(scores)):
             own_boxes, own_scores = boxes[image], scores[image]
             out_boxes, out_scores, out_labels = found[0][image], found[1][image], found[2][image]
             _clear(out_boxes, out_scores, out_labels, peaks, next_lane)

@@ -31,7 +31,7 @@ def _first_stranded(parts: Any, boxes: Array) -> int:
     tree = Tree(*parts)
     stack, start = new_queue(tree), 0
     for row in range(len(boxes)):
-        if formulas.is_real(box_at(boxes, row)):
+        if formulas.is_valid_box(box_at(boxes, row)):
             box = in_every_lane(box_at(boxes, row))
             # The tile that served the last box is of large anchors, and mostly serves this one too.
             if not _overlaps_tile(tree, start, box):

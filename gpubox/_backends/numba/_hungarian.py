@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._arrays import Array
 from ..._core import formulas, queries
-from ..pairing import pair_up
+from ..pairing import linear_sum_assignment
 from ..protocol import BACKGROUND_LABEL, BACKGROUND_MATCH, Batch, QueryRule
 from ._compile import compile_formulas, inline, kernel
 from ._threads import run_threaded
@@ -51,7 +51,9 @@ def match_queries(
                 settings, boxes, labels, predicted, scores, index, costs, rows, is_sound
             )
             if found:
-                pair_up(costs[:found], rows, is_sound[index], rule.groups, matches[index])
+                linear_sum_assignment(
+                    costs[:found], rows, is_sound[index], rule.groups, matches[index]
+                )
 
     pairs = np.count_nonzero(labels) * (problems // len(labels)) * count
     nanoseconds = _NANOSECONDS_PER_PAIR * pairs - _NANOSECONDS_FOR_THE_GIL * problems
@@ -78,7 +80,7 @@ def _fill_costs(
     for row in range(len(own_boxes)):
         rows[found] = row
         label = own_labels[row]
-        found += formulas.takes_part(box_at(own_boxes, row), label) & (label <= classes)
+        found += formulas.is_valid_gt(box_at(own_boxes, row), label) & (label <= classes)
     if not found:
         return 0
 

@@ -25,12 +25,12 @@ def iou(a: Array, b: Array, kind: str, result: Array) -> None:
 def _kernel_for(kind: str) -> Callable[..., None]:
     formula, needs_angles = formulas.IOU_KINDS[kind], kind == "ciou"
 
-    def fill_matrix(tickets: Array, a: Array, b: Array, result: Array) -> None:
+    def fill_matrix(counter: Array, a: Array, b: Array, result: Array) -> None:
         images, rows, columns = result.shape
         block_rows = _BLOCK_PAIRS // min(columns, _BLOCK_COLUMNS)
         across, down = -(-columns // _BLOCK_COLUMNS), -(-rows // block_rows)
         block = np.zeros((5, _BLOCK_COLUMNS), b.dtype)
-        for task in draw(tickets, images * across * down):
+        for task in draw(counter, images * across * down):
             image, place = divmod(task, across * down)
             top, left = place // across * block_rows, place % across * _BLOCK_COLUMNS
             own_a, own_b = a[image % len(a)], b[image % len(b), left : left + _BLOCK_COLUMNS]

@@ -37,7 +37,7 @@ def focal_loss(rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
 
 def focal_gradient(rule: FocalRule, batch: FocalBatch, upstream: Array, gradient: Array) -> None:
     blocks, rows = plan_blocks(*batch.logits.shape)
-    series = series_of(losses.background_slope, rule.power, batch.logits.dtype)
+    series = series_of(losses.background_gradient, rule.power, batch.logits.dtype)
     settings = rule.weights, rule.gamma, series
     arguments = _plain(batch), settings, rows, scale_of(upstream), for_kernels(gradient)
     run_threaded(_gradient_for(rule.power), blocks, 0.4 * gradient.size, *arguments)
@@ -53,10 +53,10 @@ def _plain(batch: FocalBatch) -> _Batch:
 def _sum_for(power: int) -> Callable[..., None]:
     """With a constant power, the loops hold only their own formula."""
 
-    def sum_blocks(tickets: Array, batch: _Batch, settings: Any, rows: int, sums: Array) -> None:
+    def sum_blocks(counter: Array, batch: _Batch, settings: Any, rows: int, sums: Array) -> None:
         rule = settings[0], settings[1], power, settings[2]
         step, stage = _rows_in_a_stage(batch[0]), new_stage(batch[2], batch[0][2])
-        for block in draw(tickets, len(sums)):
+        for block in draw(counter, len(sums)):
             labels, total = batch[1][: (block + 1) * rows], 0.0
             for row in range(block * rows, len(labels), step):
                 total += _sum_stage(batch, rule, row, labels[row : row + step], stage)
@@ -69,15 +69,15 @@ def _sum_for(power: int) -> Callable[..., None]:
 @cache
 def _gradient_for(power: int) -> Callable[..., None]:
     def write_blocks(
-        tickets: Array, batch: _Batch, settings: Any, rows: int, scale: float, gradient: Array
+        counter: Array, batch: _Batch, settings: Any, rows: int, scale: float, gradient: Array
     ) -> None:
         rule = settings[0], settings[1], power, settings[2]
         step, stage = _rows_in_a_stage(batch[0]), new_stage(batch[2], batch[0][2])
-        for block in draw(tickets, -(-len(batch[1]) // rows)):
+        for block in draw(counter, -(-len(batch[1]) // rows)):
             labels, width = batch[1][: (block + 1) * rows], batch[0][2]
             for row in range(block * rows, len(labels), step):
-                slopes = gradient[row * width : len(labels) * width]
-                _write_stage(batch, rule, row, labels[row : row + step], scale, slopes, stage)
+                gradients = gradient[row * width : len(labels) * width]
+                _write_stage(batch, rule, row, labels[row : row + step], scale, gradients, stage)
 
     write_blocks.__qualname__ += f"_{power}"
     return kernel(write_blocks)
@@ -158,31 +158,37 @@ def _strike_out(stage: Array, first: int, count: int) -> None:
 
 @inline
 def _write_stage(
-    batch: _Batch, rule: _Rule, row: int, labels: Array, scale: float, slopes: Array, stage: Array
+    batch: _Batch,
+    rule: _Rule,
+    row: int,
+    labels: Array,
+    scale: float,
+    gradients: Array,
+    stage: Array,
 ) -> None:
-    """The last vector may reach into the `slopes` of the next stage, which are written later."""
+    """The last vector may reach into the `gradients` of the next stage, which are written later."""
     (weights, gamma, power, series), width = rule, batch[0][2]
     size = len(labels) * width
     if _are_ignored(labels):
-        set_bytes(slopes[:size], 0)
+        set_bytes(gradients[:size], 0)
         return
     bound = _fill(batch[0], row, size, series, stage)
     for start in range(0, size, WIDTH):
         logits, odds = load(stage, (0, start)), load(stage, (1, start))
         if power > 0 and are_under(logits, bound):
-            slope = sum_of(series, odds, power)
+            gradient = sum_of(series, odds, power)
         else:
-            slope = losses.background_slope(quick, logits, odds, gamma, power)
-        prefetch(slopes, start + AHEAD)
-        store(slopes, start, narrow(slope * (weights[0] * scale), slopes))
+            gradient = losses.background_gradient(quick, logits, odds, gamma, power)
+        prefetch(gradients, start + AHEAD)
+        store(gradients, start, narrow(gradient * (weights[0] * scale), gradients))
 
     for start in range(0, len(labels), WIDTH):
         for lane in lanes.each(~(load_or(labels, start, 0) == 0)):
             first, label = (start + lane) * width, labels[start + lane]
             if label < 0:
-                set_bytes(slopes[first : first + width], 0)
+                set_bytes(gradients[first : first + width], 0)
                 continue
             logit = lanes.full(stage[0, first + label - 1])
             target = _target(batch[2], row + start + lane)
-            slope = losses.target_slope(quick, logit, target, weights, gamma, power)
-            slopes[first + label - 1] = lanes.first(narrow(slope * scale, slopes))
+            gradient = losses.target_gradient(quick, logit, target, weights, gamma, power)
+            gradients[first + label - 1] = lanes.first(narrow(gradient * scale, gradients))

@@ -54,11 +54,11 @@ def multibox_gradient(
 
 @kernel
 def _cross_entropy(
-    tickets: Array, logits: FlatRows, labels: Array, rows: int, entropy: Array
+    counter: Array, logits: FlatRows, labels: Array, rows: int, entropy: Array
 ) -> None:
     """Shifting a row by its label's logit spares a pass for its peak, unless that overflows."""
     step, stage = max(STAGE // logits[2], 1), new_stage(entropy, logits[2])[0]
-    for block in draw(tickets, -(-len(labels) // rows)):
+    for block in draw(counter, -(-len(labels) // rows)):
         first, end = block * rows, min((block + 1) * rows, len(labels))
         for row in range(_sum_short_rows(logits, labels, first, end, entropy), end, step):
             _sum_long_rows(logits, labels, row, entropy[row : min(row + step, end)], stage)
@@ -168,7 +168,7 @@ def _sum(
 
 @kernel
 def _differentiate(
-    tickets: Array,
+    counter: Array,
     logits: FlatRows,
     offsets: FlatRows,
     labels: Array,
@@ -181,34 +181,34 @@ def _differentiate(
     of_offsets: Array,
 ) -> None:
     width = logits[2]
-    for block in draw(tickets, -(-len(labels) // rows)):
+    for block in draw(counter, -(-len(labels) // rows)):
         first, end = block * rows, min((block + 1) * rows, len(labels))
         set_bytes(of_logits[first * width : end * width], 0)
         set_bytes(of_offsets[first * 4 : end * 4], 0)
         for start in range(first, end, WIDTH):
             for lane in lanes.each(load_or(keep, start, 0) > 0):
                 row = start + lane
-                _write_softmax_slopes(logits, row, labels[row], scale, of_logits)
+                _write_softmax_gradients(logits, row, labels[row], scale, of_logits)
                 if labels[row] > 0:
-                    _write_offset_slopes(
+                    _write_offset_gradients(
                         _errors(offsets, wanted, row), row, alpha * scale, of_offsets
                     )
 
 
 @inline
-def _write_softmax_slopes(
+def _write_softmax_gradients(
     logits: FlatRows, row: int, label: int, scale: float, gradient: Array
 ) -> None:
     values, stride, width = logits
-    peak, slopes = _peak(logits, row), gradient[row * width : (row + 1) * width]
+    peak, gradients = _peak(logits, row), gradient[row * width : (row + 1) * width]
     total = _exponential_sum(logits, row, peak)
     for start in range(0, width, WIDTH):
         chances = quick.exp(read(values, row * stride + start) - peak) / total
         gaps = lanes.where(indices_from(start) == label, chances - 1.0, chances)
-        store(slopes, start, narrow(gaps * scale, slopes))
+        store(gradients, start, narrow(gaps * scale, gradients))
 
 
 @inline
-def _write_offset_slopes(errors: Any, row: int, scale: float, gradient: Array) -> None:
-    slopes = losses.smooth_l1_slope(lanes, errors) * scale
-    store(gradient[: 4 * row + 4], 4 * row, narrow(slopes, gradient))
+def _write_offset_gradients(errors: Any, row: int, scale: float, gradient: Array) -> None:
+    gradients = losses.smooth_l1_gradient(lanes, errors) * scale
+    store(gradient[: 4 * row + 4], 4 * row, narrow(gradients, gradient))

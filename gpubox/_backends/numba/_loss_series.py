@@ -1,6 +1,6 @@
 """A short cut for background logits that are well under 0, as nearly all are.
 
-There focal loss and its slope are each `odds**(gamma + 1)` times a smooth function of the odds. A
+There focal loss and its gradient are `odds**(gamma + 1)` times a smooth function of the odds. A
 polynomial through the exact formula's values then stands in for a logarithm and a division.
 """
 
@@ -22,7 +22,7 @@ _GREATEST_ODDS, _TERMS = 0.5, 9
 
 @cache
 def series_of(formula: Callable[..., Any], power: int, dtype: np.dtype[Any]) -> Series:
-    """For `losses.background_loss` or `background_slope`."""
+    """For `losses.background_loss` or `background_gradient`."""
     if power not in (1, 2) or dtype == np.float64:  # At a power of 0 it would save nothing.
         return -math.inf, (0.0,) * _TERMS
     odds = (np.polynomial.chebyshev.chebpts1(_TERMS) + 1) * (_GREATEST_ODDS / 2)

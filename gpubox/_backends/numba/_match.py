@@ -95,7 +95,7 @@ def _ignore_regions(
         return
     for row in range(regions.shape[1]):
         box = box_at(regions[image], row)
-        if formulas.is_real(box):
+        if formulas.is_valid_box(box):
             region = in_every_lane(box)
             head, tail, _ = descend(tree, queue, most_covered, region, 0.5)
             for tile in queue[head:tail]:
@@ -119,7 +119,7 @@ def _place_boxes(
     note_from, any_lost = np.float32(rule.ignore_from), False
     span = bipartite.GRADE_SPAN if rule.force == Force.BIPARTITE else np.float32(1)
     for row in range(len(boxes)):
-        if not formulas.takes_part(box_at(boxes, row), labels[row]):
+        if not formulas.is_valid_gt(box_at(boxes, row), labels[row]):
             continue
         box = in_every_lane(box_at(boxes, row))
         seeker = Seeker(box, row, np.float32(0), size, rule.steps)
@@ -212,7 +212,7 @@ def _best_rows(tree: Tree, start: int, boxes: Array, labels: Array) -> Any:
     anchors = load_boxes(tree.corners, start)
     best, rows = lanes.full(np.float32(0)), lanes.full(np.int32(0))
     for row in range(len(boxes)):
-        if formulas.takes_part(box_at(boxes, row), labels[row]):
+        if formulas.is_valid_gt(box_at(boxes, row), labels[row]):
             best, rows = take_if_better(best, rows, anchors, boxes, row)
     return rows
 

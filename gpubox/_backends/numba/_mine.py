@@ -41,7 +41,7 @@ def mine(losses: Array, labels: Array, ratio: float, at_least: int, keep: Array)
 
 @kernel
 def _mine(
-    tickets: Array,
+    counter: Array,
     losses: Array,
     labels: Array,
     ratio: float,
@@ -54,7 +54,7 @@ def _mine(
     # Losses are turned into keys in place, so the two arrays are one piece of memory.
     keys = np.empty(room, key_type.dtype)
     near = _Shortlist(view(keys, losses.dtype), keys, np.empty(room, np.int32))
-    for row in draw(tickets, len(losses)):
+    for row in draw(counter, len(losses)):
         _mine_row(losses[row], labels[row], ratio, at_least, near, keep[row])
 
 

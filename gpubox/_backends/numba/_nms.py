@@ -42,18 +42,18 @@ def _survives(boxes: Array, starts: Array, iou_above: float) -> Array:
     classes = len(starts) - 1
     keep, reached = np.empty(len(boxes), bool), np.empty(classes, np.int64)
     arguments = classes, 0.05 * len(boxes) ** 2 / classes, boxes, starts, iou_above, keep, reached
-    run_threaded(_settle_first, *arguments)
+    run_threaded(_suppress_first, *arguments)
     if len(boxes) > FEW_KEPT and (reached < starts[1:]).any():
-        run_threaded(_settle_rest, *arguments)
+        run_threaded(_suppress_rest, *arguments)
     return keep
 
 
 @kernel
-def _settle_first(
-    tickets: Array, boxes: Array, starts: Array, iou_above: float, keep: Array, reached: Array
+def _suppress_first(
+    counter: Array, boxes: Array, starts: Array, iou_above: float, keep: Array, reached: Array
 ) -> None:
     """Go through each class until a few boxes are kept, and note the row that this reached."""
-    for task in draw(tickets, len(starts) - 1):
+    for task in draw(counter, len(starts) - 1):
         row, stop, count = starts[task], starts[task + 1], 0
         # A box of zeros suppresses nothing.
         kept = np.zeros((4, round_up(min(stop - row, FEW_KEPT))), np.float32)
@@ -78,10 +78,10 @@ def _is_suppressed(kept: Array, count: int, box: Array, iou_above: float) -> boo
 
 
 @kernel
-def _settle_rest(
-    tickets: Array, boxes: Array, starts: Array, iou_above: float, keep: Array, reached: Array
+def _suppress_rest(
+    counter: Array, boxes: Array, starts: Array, iou_above: float, keep: Array, reached: Array
 ) -> None:
-    for task in draw(tickets, len(starts) - 1):
+    for task in draw(counter, len(starts) - 1):
         first, stop = starts[task], starts[task + 1]
         if reached[task] == stop:
             continue

@@ -44,7 +44,7 @@ def match_proposals(
 
 @kernel
 def _match(
-    tickets: Array,
+    counter: Array,
     proposals: Array,
     positive_from: float,
     variances: Any,
@@ -56,21 +56,21 @@ def _match(
     count = proposals.shape[1]
     chunks, rows = -(-count // _CHUNK), np.empty(boxes.shape[1], np.int32)
     spare = np.empty((WIDTH, 4), np.float32)
-    for task in draw(tickets, len(reaches)):
+    for task in draw(counter, len(reaches)):
         image, first = task // chunks, task % chunks * _CHUNK
         own_boxes, own_labels, found = boxes[image], labels[image], 0
         for row in range(len(own_boxes)):
             rows[found] = row
-            found += formulas.takes_part(box_at(own_boxes, row), own_labels[row])
+            found += formulas.is_valid_gt(box_at(own_boxes, row), own_labels[row])
         offsets, reach = targets[1][image], lanes.full(np.float32(0))
         set_bytes(offsets[first : first + _CHUNK], 0)
 
         for start in range(first, min(first + _CHUNK, count), WIDTH):
             own = _read_rows(proposals[image], start)
-            reach = lanes.maximum(reach, outputs.reach(lanes, own))
+            reach = lanes.maximum(reach, outputs.max_coordinate(lanes, own))
             best, match = _best_boxes(own, own_boxes, rows[:found])
-            is_real = formulas.is_real(own)
-            is_positive = is_real & (best >= positive_from)
+            is_valid_box = formulas.is_valid_box(own)
+            is_positive = is_valid_box & (best >= positive_from)
             label = lanes.full(np.int32(BACKGROUND_LABEL))
             if lanes.bits(is_positive):
                 label = lanes.where(is_positive, gather(own_labels, match), label)
@@ -78,8 +78,8 @@ def _match(
                 kept = formulas.choose(lanes, is_positive, encoded, (0.0, 0.0, 0.0, 0.0))
                 _write_rows(offsets, start, kept, spare)
             match = lanes.where(is_positive, match, BACKGROUND_MATCH)
-            store(targets[0], (image, start), lanes.where(is_real, label, IGNORED_LABEL))
-            store(targets[2], (image, start), lanes.where(is_real, match, IGNORED_MATCH))
+            store(targets[0], (image, start), lanes.where(is_valid_box, label, IGNORED_LABEL))
+            store(targets[2], (image, start), lanes.where(is_valid_box, match, IGNORED_MATCH))
         reaches[task] = lanes.largest(reach)
 
 

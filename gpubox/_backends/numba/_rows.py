@@ -63,7 +63,7 @@ def _kernel_for(
     formula: Callable[..., Any], is_binary: bool, gives_boxes: bool
 ) -> Callable[..., None]:
     def fill_rows(
-        tickets: Array,
+        counter: Array,
         boxes: Array,
         others: Array,
         period: int,
@@ -71,7 +71,7 @@ def _kernel_for(
         result: Array,
         is_spoiled: Array,
     ) -> None:
-        for task in draw(tickets, -(-len(boxes) // _BLOCK)):
+        for task in draw(counter, -(-len(boxes) // _BLOCK)):
             spoiled = lanes.full(result.dtype.type(0))  # NaN after any value that is not finite.
             for start in range(task * _BLOCK, min((task + 1) * _BLOCK, len(boxes)), WIDTH):
                 row = min(start, len(boxes) - WIDTH)  # The last vector overlaps the one before.

@@ -1,6 +1,6 @@
-"""Balanced sampling: the positives, and the negatives, that hold the highest tickets.
+"""Balanced sampling: the positives, and the negatives, that hold the highest random keys.
 
-Tickets are uniform, so only those above a floor are listed. A floor that was too high costs one
+Keys are uniform, so only those above a floor are listed. A floor that was too high costs one
 more pass, and never changes the result.
 """
 
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array
-from ..._core import lottery
+from ..._core import random_keys
 from ._compile import compile_formulas, inline, kernel
 from ._mine import keep_positives
 from ._select import keep_highest
@@ -20,7 +20,7 @@ from .simd.compact import store_selected
 from .simd.lanes import WIDTH
 from .simd.memory import indices_from, load_or, set_bytes
 
-compile_formulas(lottery)
+compile_formulas(random_keys)
 
 _SIGMAS = 3.0
 
@@ -34,7 +34,7 @@ def _sample(
     tasks: Array, labels: Array, count: int, most_positives: int, seed: int, keep: Array
 ) -> None:
     listed = np.empty((2, labels.shape[1] + 2 * WIDTH), np.int32)  # Few pages are ever touched.
-    tickets, indices = listed[0], listed[1]
+    keys, indices = listed[0], listed[1]
     for image in draw(tasks, len(labels)):
         positives, negatives = keep_positives(labels[image], keep[image], None)
         has_too_many = positives > most_positives
@@ -45,26 +45,26 @@ def _sample(
             quota = most_positives if sign else count - min(positives, most_positives)
             quota, found = min(quota, entrants), 0
             share = (quota + _SIGMAS * math.sqrt(quota)) / max(entrants, 1)
-            floor = int(max(1 - share, 0) * (lottery.TICKETS - 1))
+            floor = int(max(1 - share, 0) * (random_keys.KEYS - 1))
             while found < quota:
-                found = _list_tickets(labels[image], sign, seed, image, floor, tickets, indices)
+                found = _list_keys(labels[image], sign, seed, image, floor, keys, indices)
                 floor = 0
             if quota:
-                keep_highest(tickets, indices, found, quota, keep[image])
+                keep_highest(keys, indices, found, quota, keep[image])
 
 
 @inline
-def _list_tickets(
-    labels: Array, sign: int, seed: int, image: int, floor: int, tickets: Array, indices: Array
+def _list_keys(
+    labels: Array, sign: int, seed: int, image: int, floor: int, keys: Array, indices: Array
 ) -> int:
-    """List the tickets from `floor` up of the labels of this sign, and count them."""
+    """List the keys from `floor` up of the labels of this sign, and count them."""
     low, high, own_image, found = _word(seed), _word(seed >> 32), _word(image), 0
     for start in range(0, len(labels), WIDTH):
         enters = lanes.minimum(load_or(labels, start, -1), 1) == sign
         if lanes.bits(enters):
-            own = lottery.ticket(low, high, own_image, indices_from(start))
+            own = random_keys.random_key(low, high, own_image, indices_from(start))
             is_listed = enters & (own >= floor)
-            store_selected(tickets, found, own, is_listed)
+            store_selected(keys, found, own, is_listed)
             store_selected(indices, found, indices_from(start), is_listed)
             found += lanes.count(is_listed)
     return found

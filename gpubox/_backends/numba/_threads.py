@@ -1,7 +1,7 @@
 """Sharing one kernel call among threads.
 
 Numba's own `parallel=True` does not survive `fork` with OpenMP, or concurrent callers without it.
-Here every thread runs the same kernel, which draws task numbers from a common ticket counter. The
+Here every thread runs the same kernel, which draws task numbers from a common counter. The
 caller starts at once, and never waits for a helper that has not.
 """
 
@@ -75,7 +75,7 @@ if hasattr(os, "register_at_fork"):
 def run_threaded(
     kernel: Callable[..., None], tasks: int, nanoseconds: float, *arguments: Any
 ) -> None:
-    """Run `kernel(tickets, *arguments)` on as many threads as its estimated time is worth."""
+    """Run `kernel(counter, *arguments)` on as many threads as its estimated time is worth."""
     arguments = np.zeros(1, np.int64), *arguments
     if nanoseconds < 2 * _NANOSECONDS_PER_THREAD:
         kernel(*arguments)
@@ -108,16 +108,16 @@ class _TasksModel(models.StructModel):
 
 
 @intrinsic
-def draw(_: Any, tickets: Any, count: Any) -> Any:
+def draw(_: Any, counter: Any, count: Any) -> Any:
     """In a kernel, iterate over the task numbers under `count` that no other thread has drawn."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         tasks = cgutils.create_struct_proxy(_Tasks())(context, builder)
-        tasks.counter = context.make_array(tickets)(context, builder, args[0]).data
+        tasks.counter = context.make_array(counter)(context, builder, args[0]).data
         tasks.count = args[1]
         return tasks._getvalue()
 
-    return _Tasks()(tickets, types.int64), emit
+    return _Tasks()(counter, types.int64), emit
 
 
 @lower_builtin("iternext", _Tasks)

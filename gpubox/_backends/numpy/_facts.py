@@ -14,7 +14,7 @@ def flag_boxes(boxes: Array, labels: Array) -> int:
 
 def find_stranded(anchors: Array, boxes: Array) -> int:
     rows = boxes.reshape(-1, 4)
-    unsettled = np.flatnonzero(formulas.is_real(rows.T))
+    unsettled = np.flatnonzero(formulas.is_valid_box(rows.T))
     stop = anchors.shape[1]
     while stop > 0 and len(unsettled):  # Backwards, since the large anchors come last.
         start = max(stop - 1 - PAIRS_PER_CHUNK // len(unsettled), 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._arrays import Array
 from ..._core import formulas, queries
-from ..pairing import pair_up
+from ..pairing import linear_sum_assignment
 from ..protocol import BACKGROUND_MATCH, Batch, QueryRule
 
 
@@ -18,7 +18,7 @@ def match_queries(
     for part in labels, boxes, quality:
         part.fill(0)
     matches.fill(BACKGROUND_MATCH)
-    counts = formulas.takes_part(batch.boxes.T, batch.labels.T).T
+    counts = formulas.is_valid_gt(batch.boxes.T, batch.labels.T).T
     counts &= batch.labels <= scores.shape[2]
     is_faulty = False
     for index, own in enumerate(matches):
@@ -30,7 +30,7 @@ def match_queries(
         of_class, is_sound = _class_costs(rule, scores[index], classes[rows] - 1)
         is_sound &= formulas.is_finite(guesses)
         costs = queries.pair_cost(np, of_class, guesses, truth[rows].T[..., None], rule.weights)
-        pair_up(costs, rows, is_sound, rule.groups, own)
+        linear_sum_assignment(costs, rows, is_sound, rule.groups, own)
         is_faulty |= not is_sound.all()
 
         paired = np.flatnonzero(own >= 0)

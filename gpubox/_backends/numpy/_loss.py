@@ -29,10 +29,12 @@ def focal_loss(rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
 @_quietly
 def focal_gradient(rule: FocalRule, batch: FocalBatch, upstream: Array, gradient: Array) -> None:
     gradient = gradient.reshape(batch.logits.shape)
-    for rows, slopes in _focal_blocks(rule, batch, losses.background_slope, losses.target_slope):
+    for rows, gradients in _focal_blocks(
+        rule, batch, losses.background_gradient, losses.target_gradient
+    ):
         if upstream is not None:
-            np.multiply(slopes, upstream, out=slopes, where=batch.labels[rows, None] >= 0)
-        gradient[rows] = slopes
+            np.multiply(gradients, upstream, out=gradients, where=batch.labels[rows, None] >= 0)
+        gradient[rows] = gradients
 
 
 def _focal_blocks(
@@ -100,4 +102,4 @@ def multibox_gradient(
         chances[np.arange(len(rows)), batch.labels[rows]] -= 1
         of_logits[rows] = chances * scale
     positives, errors = _errors(batch)
-    of_offsets[positives] = losses.smooth_l1_slope(np, errors) * (alpha * scale)
+    of_offsets[positives] = losses.smooth_l1_gradient(np, errors) * (alpha * scale)

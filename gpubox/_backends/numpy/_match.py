@@ -20,11 +20,11 @@ class _Wish(NamedTuple):
 
 
 def match(anchors: Array, rule: MatchRule, batch: Batch, matches: Array) -> None:
-    takes_part = formulas.takes_part(batch.boxes.T, batch.labels.T).T
+    is_valid_gt = formulas.is_valid_gt(batch.boxes.T, batch.labels.T).T
     for image, own in enumerate(matches):
         valid = _start_matches(anchors, batch, image, own)
         boxes = batch.boxes[image]
-        rows = takes_part[image].nonzero()[0]
+        rows = is_valid_gt[image].nonzero()[0]
         if valid is None:
             _match_image(anchors, boxes, rows, rule, own)
         else:
@@ -37,7 +37,7 @@ def _start_matches(anchors: Array, batch: Batch, image: int, matches: Array) -> 
     """Make an image's anchors background or ignored, and give the mask of valid ones, or None."""
     matches.fill(BACKGROUND_MATCH)
     for region in () if batch.regions is None else batch.regions[image]:
-        if formulas.is_real(region):
+        if formulas.is_valid_box(region):
             matches[formulas.is_mostly_inside(np, anchors, region)] = IGNORED_MATCH
     if batch.sizes is None:
         return None

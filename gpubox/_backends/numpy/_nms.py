@@ -24,11 +24,11 @@ def nms(boxes: Array, scores: Array, labels: Array, iou_above: float, kept: Arra
 @np.errstate(all="ignore")
 def survivors(boxes: Array, labels: Array, iou_above: float) -> Array:
     """The indices of the survivors among boxes that come best first."""
-    settle, overlapping = partial(_settle, iou_above), partial(_overlapping, iou_above)
-    return Suppressor(_FEW, settle, 2 * PAIRS_PER_CHUNK, overlapping).survivors(boxes, labels)
+    suppress, overlapping = partial(_suppress, iou_above), partial(_overlapping, iou_above)
+    return Suppressor(_FEW, suppress, 2 * PAIRS_PER_CHUNK, overlapping).survivors(boxes, labels)
 
 
-def _settle(iou_above: float, boxes: Array, labels: Array) -> Array:
+def _suppress(iou_above: float, boxes: Array, labels: Array) -> Array:
     is_one_class = (labels == labels[0]).all()
 
     def suppresses(a: Array, b: Array) -> Array:

@@ -61,15 +61,15 @@ class _Image:
         self.point_cost = np.zeros(len(grid.anchors), np.float32)
 
         self.labels, given = batch.labels[index], batch.boxes[index].T
-        takes_part = formulas.takes_part(given, self.labels)
+        is_valid_gt = formulas.is_valid_gt(given, self.labels)
         if predictions:
-            takes_part &= self.labels <= predictions.scores.shape[-1]
-        self.rows = np.flatnonzero(takes_part).tolist()
+            is_valid_gt &= self.labels <= predictions.scores.shape[-1]
+        self.rows = np.flatnonzero(is_valid_gt).tolist()
         self.boxes = np.transpose(shared.to_pixels(np, given, rule.scale))
         regions: Array = (
             np.empty((0, 4), np.float32) if batch.regions is None else batch.regions[index]
         )
-        regions = regions[formulas.is_real(regions.T)]
+        regions = regions[formulas.is_valid_box(regions.T)]
         self.regions = np.transpose(shared.to_pixels(np, regions.T, rule.scale))
 
         size = (
@@ -90,7 +90,7 @@ class _Image:
             matches[own] = BACKGROUND_MATCH
             own = own[self._pair(row, own)[1]]
             if self.module.SELECTION == Selection.BEST:
-                own = own[falling_order(self._merit(row, own))[: self.rule.keep]]
+                own = own[falling_order(self._matching_score(row, own))[: self.rule.keep]]
             matches[own], quality[own] = row, self._quality(row, own)
         if self.rule.forces:
             for row in np.setdiff1d(self.rows, matches).astype(int).tolist():
@@ -122,20 +122,24 @@ class _Image:
             claims[claimed] += 1
             claimer[claimed] = row
 
-            by_merit = selection in (Selection.ALL, Selection.DYNAMIC)
-            bids = self._merit(row, own) if by_merit else self._pair(row, own)[0].overlap
+            by_matching_score = selection in (Selection.ALL, Selection.DYNAMIC)
+            bids = (
+                self._matching_score(row, own)
+                if by_matching_score
+                else self._pair(row, own)[0].overlap
+            )
             higher = bids > highest[own]
             highest[own[higher]], bidder[own[higher]] = bids[higher], row
         return np.where(claims > 1, bidder, claimer)
 
     def _admitted(self, row: int, points: Array) -> Array:
         point = Point(*(part[points] for part in self.points))
-        return points[self.module.admits(np, self.boxes[row], point, self.settings)]
+        return points[self.module.is_candidate(np, self.boxes[row], point, self.settings)]
 
     def _best(self, row: int, points: Array, count: int) -> Array:
-        merit = self._merit(row, points)
-        order = falling_order(merit)[:count]
-        return points[order[merit[order] > -np.inf]]
+        matching_score = self._matching_score(row, points)
+        order = falling_order(matching_score)[:count]
+        return points[order[matching_score[order] > -np.inf]]
 
     def _over_the_mean(self, row: int) -> Array:
         nearest = np.concatenate([self._best(row, own, self.rule.top_k) for own in self.levels])
@@ -202,15 +206,15 @@ class _Image:
         point = Point(*(part[points] for part in self.points))
         return Pair(box, point, overlap, score, objectness, self.point_cost[points]), usable
 
-    def _merit(self, row: int, points: Array) -> Array:
+    def _matching_score(self, row: int, points: Array) -> Array:
         pair, usable = self._pair(row, points)
-        return np.where(usable, self.module.merit(np, pair, self.settings), -np.inf)
+        return np.where(usable, self.module.matching_score(np, pair, self.settings), -np.inf)
 
     def _quality(self, row: int, points: Array) -> Array:
-        pair, merit = self._pair(row, points)[0], self._merit(row, points)
-        best = pair.overlap, merit
+        pair, matching_score = self._pair(row, points)[0], self._matching_score(row, points)
+        best = pair.overlap, matching_score
         if self.module.SELECTION == Selection.BEST and len(points):
-            best = pair.overlap.max(), merit.max()
+            best = pair.overlap.max(), matching_score.max()
         return self.module.quality(np, pair, *best, self.settings)
 
 

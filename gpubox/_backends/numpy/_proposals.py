@@ -20,9 +20,9 @@ def match_proposals(
 ) -> float:
     rule = MatchRule(positive_from, positive_from, Force.NONE, (1, 1))
     for image, own in enumerate(proposals):
-        one, is_real = slice(image, image + 1), formulas.is_real(own.T)
+        one, is_valid_box = slice(image, image + 1), formulas.is_valid_box(own.T)
         labels, offsets, matches = (part[one] for part in targets)
         truth = Batch(batch.boxes[one], batch.labels[one], None, None)
-        assign(np.where(is_real, own.T, 0), rule, variances, truth, (labels, offsets, matches))
-        labels[0, ~is_real], matches[0, ~is_real] = IGNORED_LABEL, IGNORED_MATCH
-    return float(outputs.reach(np, proposals.T).max())
+        assign(np.where(is_valid_box, own.T, 0), rule, variances, truth, (labels, offsets, matches))
+        labels[0, ~is_valid_box], matches[0, ~is_valid_box] = IGNORED_LABEL, IGNORED_MATCH
+    return float(outputs.max_coordinate(np, proposals.T).max())

@@ -1,9 +1,9 @@
-"""Balanced sampling: the positives, and the negatives, that hold the highest tickets."""
+"""Balanced sampling: the positives, and the negatives, that hold the highest random keys."""
 
 import numpy as np
 
 from ..._arrays import Array
-from ..._core import lottery
+from ..._core import random_keys
 from ._mine import highest
 
 
@@ -15,6 +15,8 @@ def sample(labels: Array, count: int, most_positives: int, seed: int, keep: Arra
         for is_entrant, most in (own > 0, most_positives), (own == 0, count):
             entrants = np.flatnonzero(is_entrant).astype(np.int32)
             if quota := min(most, room, len(entrants)):
-                tickets = lottery.ticket(low, high, np.array([image]).astype(np.int32), entrants)
-                keep[image, entrants[highest(tickets, quota)]] = True
+                keys = random_keys.random_key(
+                    low, high, np.array([image]).astype(np.int32), entrants
+                )
+                keep[image, entrants[highest(keys, quota)]] = True
             room -= quota

@@ -3,17 +3,17 @@
 from typing import Any
 
 from ..formulas import Box, area, iou
-from .shared import Pair, Point, Selection, around_centre, centreness, is_central, margin
+from .shared import Pair, Point, Selection, around_centre, centerness, is_central, margin
 
 SELECTION = Selection.ALL
 FORCED_QUALITY = 0.1
 
 
-def reach(xp: Any, box: Box, stride: Any, settings: Box) -> Box:
+def search_window(xp: Any, box: Box, stride: Any, settings: Box) -> Box:
     return around_centre(box, stride * settings[0], stride * settings[0])
 
 
-def admits(xp: Any, box: Box, point: Point, settings: Box) -> Any:
+def is_candidate(xp: Any, box: Box, point: Point, settings: Box) -> Any:
     across = xp.maximum(point.x - box[0], box[2] - point.x)
     farthest = xp.maximum(across, xp.maximum(point.y - box[1], box[3] - point.y))
     large_enough = (farthest > point.stride * 4.0) | (point.stride == settings[1])
@@ -25,9 +25,9 @@ def admits(xp: Any, box: Box, point: Point, settings: Box) -> Any:
 overlap = iou
 
 
-def merit(xp: Any, pair: Pair, settings: Box) -> Any:
+def matching_score(xp: Any, pair: Pair, settings: Box) -> Any:
     return 0.0 - area(pair.box)
 
 
-def quality(xp: Any, pair: Pair, best_overlap: Any, best_merit: Any, settings: Box) -> Any:
-    return centreness(xp, pair.box, pair.point)
+def quality(xp: Any, pair: Pair, best_overlap: Any, best_matching_score: Any, settings: Box) -> Any:
+    return centerness(xp, pair.box, pair.point)

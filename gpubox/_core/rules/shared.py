@@ -13,16 +13,17 @@ class Selection(IntEnum):
     """Which points a box claims. One that several boxes claim goes as each kind says."""
 
     ALL = 0
-    """Every candidate. The highest merit among the claims wins."""
+    """Every candidate. The highest matching score among the claims wins."""
     ADAPTIVE = 1
     """On each level the `top_k` nearest points, if they are candidates and their overlap
     reaches the mean plus the deviation of all these. The highest overlap among the claims wins."""
     BEST = 2
-    """The `top_k` candidates of highest merit, which must not fall as the score rises. The highest
-    overlap among all boxes that admit the point wins. A box then keeps its `keep` best."""
+    """The `top_k` candidates of highest matching score, which must not fall as the score rises.
+    The highest overlap among all boxes whose candidate it is wins. A box keeps its `keep` best."""
     DYNAMIC = 3
     """As many as its ten highest overlaps with any box's candidates add up to, and at least one:
-    by merit, its own candidates first. The highest merit among all that admit the point wins."""
+    by matching score, its own candidates first. The highest matching score among all boxes whose
+    candidate it is wins."""
 
 
 class Point(NamedTuple):
@@ -97,7 +98,7 @@ def is_central(box: Box, point: Point, radius: Any) -> Any:
     return (dx < reach) & (0.0 - dx < reach) & (dy < reach) & (0.0 - dy < reach)
 
 
-def centreness(xp: Any, box: Box, point: Point) -> Any:
+def centerness(xp: Any, box: Box, point: Point) -> Any:
     """1 at a box's centre, and 0 on and beyond its sides."""
     left, top, right, bottom = (
         point.x - box[0],

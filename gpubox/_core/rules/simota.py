@@ -9,11 +9,11 @@ SELECTION = Selection.DYNAMIC
 FORCED_QUALITY = 0.1
 
 
-def reach(xp: Any, box: Box, stride: Any, settings: Box) -> Box:
+def search_window(xp: Any, box: Box, stride: Any, settings: Box) -> Box:
     return around_centre(box, stride * settings[0], stride * settings[0])
 
 
-def admits(xp: Any, box: Box, point: Point, settings: Box) -> Any:
+def is_candidate(xp: Any, box: Box, point: Point, settings: Box) -> Any:
     return is_central(box, point, settings[0])
 
 
@@ -29,11 +29,11 @@ def _entropy(xp: Any, probability: Any) -> Any:
     return xp.minimum(100.0, 0.0 - xp.log(probability))
 
 
-def merit(xp: Any, pair: Pair, settings: Box) -> Any:
+def matching_score(xp: Any, pair: Pair, settings: Box) -> Any:
     others = pair.point_cost - class_cost(xp, pair.score, pair.objectness)
     own = _entropy(xp, xp.sqrt(pair.score * pair.objectness))
     return xp.log(pair.overlap + 1e-8) * 3.0 - (others + own)
 
 
-def quality(xp: Any, pair: Pair, best_overlap: Any, best_merit: Any, settings: Box) -> Any:
+def quality(xp: Any, pair: Pair, best_overlap: Any, best_matching_score: Any, settings: Box) -> Any:
     return pair.overlap

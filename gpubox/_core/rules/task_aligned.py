@@ -9,7 +9,7 @@ SELECTION = Selection.BEST
 FORCED_QUALITY = 0.02  # Early soft targets are tiny, and more would outweigh them.
 
 
-def reach(xp: Any, box: Box, stride: Any, settings: Box) -> Box:
+def search_window(xp: Any, box: Box, stride: Any, settings: Box) -> Box:
     """The box, with a side that is under the least side grown to it about the centre."""
     grown = around_centre(box, settings[2] * 0.5, settings[2] * 0.5)
     return (
@@ -20,8 +20,8 @@ def reach(xp: Any, box: Box, stride: Any, settings: Box) -> Box:
     )
 
 
-def admits(xp: Any, box: Box, point: Point, settings: Box) -> Any:
-    return margin(xp, reach(xp, box, point.stride, settings), point) > 1e-9
+def is_candidate(xp: Any, box: Box, point: Point, settings: Box) -> Any:
+    return margin(xp, search_window(xp, box, point.stride, settings), point) > 1e-9
 
 
 def overlap(xp: Any, box: Box, predicted: Box) -> Any:
@@ -29,7 +29,7 @@ def overlap(xp: Any, box: Box, predicted: Box) -> Any:
     return xp.where(overlaps, xp.maximum(0.0, ciou(xp, box, predicted)), 0.0)
 
 
-def merit(xp: Any, pair: Pair, settings: Box) -> Any:
+def matching_score(xp: Any, pair: Pair, settings: Box) -> Any:
     """The logarithm of `score**alpha * overlap**beta`, which itself would underflow."""
     return _log_power(xp, pair.score, settings[0]) + _log_power(xp, pair.overlap, settings[1])
 
@@ -38,5 +38,9 @@ def _log_power(xp: Any, base: Any, exponent: Any) -> Any:
     return xp.log(xp.where(exponent > 0.0, base, 1.0)) * exponent
 
 
-def quality(xp: Any, pair: Pair, best_overlap: Any, best_merit: Any, settings: Box) -> Any:
-    return xp.exp(merit(xp, pair, settings)) * best_overlap / (xp.exp(best_merit) + 1e-9)
+def quality(xp: Any, pair: Pair, best_overlap: Any, best_matching_score: Any, settings: Box) -> Any:
+    return (
+        xp.exp(matching_score(xp, pair, settings))
+        * best_overlap
+        / (xp.exp(best_matching_score) + 1e-9)
+    )

@@ -11,7 +11,7 @@ from ..._arrays import PLAIN, Array, gpu, leading_array
 from ..._arrays._jax import LIBRARY as JAX
 from ..._backends import available_backends
 from ..operation import Operation, execute
-from .arguments import put_together, result_specs, take_apart
+from .arguments import flatten, result_specs, unflatten
 
 
 def calls_kernels(operation: Operation) -> bool:
@@ -39,7 +39,7 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
     from jax.experimental.buffer_callback import buffer_callback
 
     tensors: list[Array] = []
-    structure = take_apart(given, lambda x: isinstance(x, jax.Array), tensors)
+    structure = flatten(given, lambda x: isinstance(x, jax.Array), tensors)
     specs = result_specs(operation, given)
     kinds = [jax.ShapeDtypeStruct(s, jax.dtypes.canonicalize_dtype(dtype)) for s, dtype in specs]
     same_dtypes = all(kind.dtype == dtype for kind, (_, dtype) in zip(kinds, specs, strict=True))
@@ -48,7 +48,7 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
         device = PLAIN.device(buffers[0])
         with _on_stream_of(context, device):
             results = [_view(buffer, device) for buffer in buffers]
-            arguments = put_together(structure, [_view(value, device) for value in values])
+            arguments = unflatten(structure, [_view(value, device) for value in values])
             if same_dtypes and _runs_in_place(operation, arguments, device):
                 execute(operation, arguments, results)
                 return

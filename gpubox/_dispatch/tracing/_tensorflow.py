@@ -14,7 +14,7 @@ from ..._arrays import Array, gpu, private
 from ..._arrays._tensorflow import LIBRARY as TENSORFLOW
 from ..._arrays._tensorflow import split_rows
 from ..operation import Operation, execute
-from .arguments import Outline, outline, put_together, take_apart
+from .arguments import ShapeDtype, flatten, shape_dtype, unflatten
 
 
 def calls_kernels(operation: Operation) -> bool:
@@ -38,10 +38,10 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
         for x, depth in zip(given, depths, strict=True)
     ]
     tensors: list[Array] = []
-    structure = take_apart(flat, tf.is_tensor, tensors)
+    structure = flatten(flat, tf.is_tensor, tensors)
 
     def on_host(*values: Array) -> list[Array]:
-        parts = zip(put_together(structure, values), depths, strict=True)
+        parts = zip(unflatten(structure, values), depths, strict=True)
         arguments = [_as_lists(*x) if depth else x for x, depth in parts]
         return [gpu.move(result, None) for result in execute(operation, arguments)]
 
@@ -49,7 +49,7 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
     unknown = [tf.is_tensor(x) and tf.TensorShape(x.shape).rank is None for x in given]
     specs = operation.results(
         *(
-            Outline((None,) * 3, np.dtype(x.dtype.as_numpy_dtype)) if no_rank else outline(x)
+            ShapeDtype((None,) * 3, np.dtype(x.dtype.as_numpy_dtype)) if no_rank else shape_dtype(x)
             for x, no_rank in zip(given, unknown, strict=True)
         )
     )

@@ -20,7 +20,7 @@ from ..._arrays._torch import LIBRARY as TORCH
 from ..._arrays._torch import under_torch_func
 from ..anchors import PreparedAnchors
 from ..operation import Operation, execute
-from .arguments import put_together, result_specs, take_apart
+from .arguments import flatten, result_specs, unflatten
 
 outside_the_graph = torch.compiler.disable(execute)
 
@@ -42,7 +42,7 @@ def refusal(operation: Operation) -> TypeError:
 
 def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
     arrays: list[Array] = []
-    structure = take_apart(given, lambda x: hasattr(x, "shape"), arrays)
+    structure = flatten(given, lambda x: hasattr(x, "shape"), arrays)
     tensors = [_as_tensor(array) for array in arrays]
     tensors = [x if at < operation.differentiable else x.detach() for at, x in enumerate(tensors)]
     settings = [_literal(getattr(operation, name)) for name in type(operation).__match_args__]
@@ -80,7 +80,7 @@ def _rebuild(
 ) -> tuple[Operation, Any]:
     kind, settings, structure = _parse(description)
     fields = [find_anchors(**field) if isinstance(field, dict) else field for field in settings]
-    return kind(*fields), put_together(structure, tensors)
+    return kind(*fields), unflatten(structure, tensors)
 
 
 @torch.library.custom_op("gpubox::call", mutates_args=())

@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.processes import run
+from tests.support.processes import run
 
 LOCAL = {
     "CUDA_VISIBLE_DEVICES": "",

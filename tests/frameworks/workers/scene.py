@@ -3,7 +3,7 @@
 import numpy as np
 
 import gpubox
-from tests.strategies import smooth_boxes
+from tests.support.strategies import smooth_boxes
 
 rng = np.random.default_rng(0)
 assign = gpubox.Assigner(gpubox.anchors.ssd_mobilenet300())

@@ -106,7 +106,7 @@ def _claim_over_the_mean(rule: Any, image: Image, claims: Claims, row: int, top_
     kept = 0
     for start in range(0, count, WIDTH):
         indices, overlap = listed_from(image, start, count), load(image.overlaps, start)
-        chosen = rule.admits(lanes, spread, points_at(image, indices), settings)
+        chosen = rule.is_candidate(lanes, spread, points_at(image, indices), settings)
         chosen = chosen & (overlap >= threshold) & (indices_from(start) < count)
         store_selected(image.listed, kept, indices, chosen)
         store_selected(image.keys, kept, lanes.as_integers(overlap), chosen)
@@ -118,7 +118,7 @@ def _claim_over_the_mean(rule: Any, image: Image, claims: Claims, row: int, top_
 @inline
 def _claim_best(rule: Any, image: Image, claims: Claims, row: int, top_k: int) -> None:
     count = list_candidates(rule, image, row)
-    # Scores lie far apart in memory. With a score of 1 the merit is a bound, which rules out most.
+    # Scores lie far apart in memory. Taking each for 1 gives a bound that rules out most.
     prunes = count > _WORTH_PRUNING and top_k <= WIDTH
     rate(rule, image, row, 0, count, not prunes)
     _bid(image, claims, row, count, view(image.overlaps, np.int32))
@@ -130,7 +130,7 @@ def _claim_best(rule: Any, image: Image, claims: Claims, row: int, top_k: int) -
 
 @inline
 def _prune(rule: Any, image: Image, row: int, count: int, top_k: int) -> int:
-    """Drop the points whose bound is under the merit that `top_k` of sixteen good ones reach."""
+    """Drop the points whose bound is under what `top_k` of sixteen good ones reach."""
     best, seeds = load(image.keys, 0), load(image.listed, 0)
     for start in range(WIDTH, count, WIDTH):
         is_better = (load(image.keys, start) > best) & (indices_from(start) < count)
@@ -210,7 +210,9 @@ def _claim_dynamic(rule: Any, image: Image, claims: Claims, row: int, _: int) ->
         for point in claims.pool[: claims.counts[1]]:
             own = points_at(image, lanes.full(point))
             image.listed[count] = point
-            count += not lanes.bits(rule.admits(lanes, box, own, in_every_lane(image.settings)))
+            count += not lanes.bits(
+                rule.is_candidate(lanes, box, own, in_every_lane(image.settings))
+            )
         rate(rule, image, row, taken, count, True)
         taken = cut_to_highest(image, taken, count, wanted - taken)
     _claim(image, claims, row, taken)

@@ -69,13 +69,13 @@ def _kernel_for(rule: Any) -> Callable[..., None]:
     compile_formulas(rule)
 
     def assign_images(
-        tickets: Array, job: Any, regions: Array | None, targets: Any, is_faulty: Array
+        counter: Array, job: Any, regions: Array | None, targets: Any, is_faulty: Array
     ) -> None:
         points, rows = targets[0].shape[1], job[2][0].shape[1]
         for_points = np.empty((10, points + 3 * WIDTH), np.float32)
         for_boxes = np.empty((rows, 4), np.float32), np.empty((4, rows), np.float32)
         scratch = for_points, for_boxes, np.empty(points + 2, np.int64)
-        _assign_images(rule, tickets, job, regions, targets, is_faulty, scratch)
+        _assign_images(rule, counter, job, regions, targets, is_faulty, scratch)
 
     assign_images.__qualname__ += f"_{rule.__name__}"
     return kernel(assign_images)
@@ -84,7 +84,7 @@ def _kernel_for(rule: Any) -> Callable[..., None]:
 @inline
 def _assign_images(
     rule: Any,
-    tickets: Array,
+    counter: Array,
     job: Any,
     regions: Array | None,
     targets: Any,
@@ -101,7 +101,7 @@ def _assign_images(
     settings = np.float32(a), np.float32(b), np.float32(c), np.float32(d)
     set_bytes(bids, 0)
 
-    for index in draw(tickets, len(boxes)):
+    for index in draw(counter, len(boxes)):
         out = targets[0][index], targets[1][index], targets[2][index], targets[3][index]
         given, matches = (boxes[index], labels[index]), out[2]
         height = sizes[index % len(sizes), 0] * np.float32(how.scale[1])
@@ -120,10 +120,10 @@ def _assign_images(
         counts[0] = 0
         for row in range(len(columns)):
             label = given[1][row]
-            takes_part = formulas.takes_part(box_at(given[0], row), label) and label <= classes
-            columns[row], last[row] = label - 1 if takes_part else -1, -1
+            is_valid_gt = formulas.is_valid_gt(box_at(given[0], row), label) and label <= classes
+            columns[row], last[row] = label - 1 if is_valid_gt else -1, -1
             maxima[0, row], maxima[1, row] = 0, -np.inf
-            if takes_part:
+            if is_valid_gt:
                 box = _in_pixels(given[0], row, how.scale)
                 pixels[row, 0], pixels[row, 1], pixels[row, 2], pixels[row, 3] = box
 
@@ -136,7 +136,7 @@ def _assign_images(
         if regions is not None:
             targets_of.ignore_beyond(image, out[0], matches)
             for row in range(regions.shape[1]):
-                if formulas.is_real(box_at(regions[index], row)):
+                if formulas.is_valid_box(box_at(regions[index], row)):
                     region = _in_pixels(regions[index], row, how.scale)
                     targets_of.ignore_region(image, anchors, region, out[0], matches)
 

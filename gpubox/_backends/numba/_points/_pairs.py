@@ -24,7 +24,7 @@ compile_formulas(shared)
 compile_formulas(grid)
 
 NEVER = formulas.rank_key(np, np.float32(-np.inf).view(np.int32), 0x7F800000, 2**31 - 1).item()
-"""The key of a merit of minus infinity."""
+"""The key of a matching score of minus infinity."""
 
 
 class Image(NamedTuple):
@@ -45,7 +45,7 @@ class Image(NamedTuple):
     point_cost: Array  # (A,)
     listed: Array  # Points. Like the next two it has room for all, and a few vectors more.
     overlaps: Array
-    keys: Array  # Of the merits.
+    keys: Array  # Of the matching scores.
     is_faulty: Array  # (1,)
 
 
@@ -82,10 +82,12 @@ def list_candidates(rule: Any, image: Image, row: int) -> int:
     spread, settings = in_every_lane(box), in_every_lane(image.settings)
     for index in range(len(image.levels)):
         level = level_at(image.levels, index)
-        starts, length = runs_of(image, level, rule.reach(np, box, level.stride, image.settings))
+        starts, length = runs_of(
+            image, level, rule.search_window(np, box, level.stride, image.settings)
+        )
         for first in starts:
             for start in range(first, first + length, WIDTH):
-                admitted = rule.admits(lanes, spread, points_from(image, start), settings)
+                admitted = rule.is_candidate(lanes, spread, points_from(image, start), settings)
                 admitted = admitted & (indices_from(start) < first + length)
                 store_selected(image.listed, count, indices_from(start), admitted)
                 count += lanes.count(admitted)
@@ -125,7 +127,7 @@ def as_probability(image: Image, values: Any) -> Any:
 def pair_at(
     rule: Any, image: Image, box: Any, column: Any, indices: Any, reads_score: bool
 ) -> tuple[Pair, Any, Any]:
-    """Sixteen pairs, whether each is usable, and its merit. An unread score counts as 1."""
+    """Sixteen pairs, whether each is usable, and its matching score. Unread scores are 1."""
     others = others_at(image, indices)
     score = objectness = lanes.full(np.float32(1))
     point_cost, usable = lanes.full(np.float32(0)), indices >= 0
@@ -141,19 +143,19 @@ def pair_at(
             image.is_faulty[0] = True
     overlap = rule.overlap(quick, box, others)
     pair = Pair(box, points_at(image, indices), overlap, score, objectness, point_cost)
-    merit = rule.merit(quick, pair, in_every_lane(image.settings))
-    return pair, usable, lanes.where(usable, merit, -np.inf)
+    matching_score = rule.matching_score(quick, pair, in_every_lane(image.settings))
+    return pair, usable, lanes.where(usable, matching_score, -np.inf)
 
 
 @inline
 def rate(rule: Any, image: Image, row: int, first: int, stop: int, reads_score: bool) -> None:
-    """Write a box's overlap and merit for a part of the list."""
+    """Write a box's overlap and matching score for a part of the list."""
     box, column = in_every_lane(box_at(image.boxes, row)), lanes.full(image.columns[row])
     for start in range(first, stop, WIDTH):
         indices = listed_from(image, start, stop)
-        pair, _, merit = pair_at(rule, image, box, column, indices, reads_score)
+        pair, _, matching_score = pair_at(rule, image, box, column, indices, reads_score)
         store(image.overlaps, start, pair.overlap)
-        store(image.keys, start, rank_keys(merit))
+        store(image.keys, start, rank_keys(matching_score))
 
 
 @inline

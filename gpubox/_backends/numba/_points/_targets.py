@@ -20,7 +20,7 @@ class PerBox(NamedTuple):
     """Of each box's positives."""
 
     best_overlap: Array
-    best_merit: Array
+    best_matching_score: Array
     last: Array  # Its last place in the list, or -1.
 
 
@@ -48,11 +48,11 @@ def keep_best(
     rule: Any, image: Image, claims: Claims, per_box: PerBox, count: int, keep: int
 ) -> int:
     """Leave each box its `keep` best usable points in the list, and note their maxima."""
-    matches, before, merits = claims.matches, claims.claimed, view(image.keys, np.float32)
+    matches, before, matching_scores = claims.matches, claims.claimed, view(image.keys, np.float32)
     for start in range(0, count, WIDTH):
-        _, (pair, usable, merit) = _pairs_of(rule, image, matches, start, count)
+        _, (pair, usable, matching_score) = _pairs_of(rule, image, matches, start, count)
         store(image.overlaps, start, lanes.where(usable, pair.overlap, -1))
-        store(merits, start, merit)
+        store(matching_scores, start, matching_score)
     if keep < count:
         for place in range(count):
             if image.overlaps[place] >= 0:
@@ -60,17 +60,20 @@ def keep_best(
                 before[place], per_box.last[row] = per_box.last[row], place
 
     for place in range(count):
-        point, merit = image.listed[place], merits[place]
+        point, matching_score = image.listed[place], matching_scores[place]
         row, better = matches[point], 0
         other = per_box.last[row] if keep < count else -1
         while other >= 0 and better < keep:
-            is_equal = merits[other] == merit and image.listed[other] < point
-            better, other = better + (merits[other] > merit or is_equal), before[other]
+            is_equal = matching_scores[other] == matching_score and image.listed[other] < point
+            better, other = (
+                better + (matching_scores[other] > matching_score or is_equal),
+                before[other],
+            )
         if image.overlaps[place] < 0 or better == keep:
             matches[point] = BACKGROUND_MATCH
         else:
             per_box.best_overlap[row] = max(per_box.best_overlap[row], image.overlaps[place])
-            per_box.best_merit[row] = max(per_box.best_merit[row], merit)
+            per_box.best_matching_score[row] = max(per_box.best_matching_score[row], matching_score)
     kept = 0
     for point in image.listed[:count]:
         image.listed[kept] = point
@@ -85,12 +88,14 @@ def write_positives(
     """Write the targets of the listed points, whose matches are known."""
     (boxes, labels), (out_labels, out_boxes, matches, out_quality) = given, out
     for start in range(0, count, WIDTH):
-        rows, (pair, _, best_merit) = _pairs_of(rule, image, matches, start, count)
+        rows, (pair, _, best_matching_score) = _pairs_of(rule, image, matches, start, count)
         best_overlap = pair.overlap
         if rule.SELECTION == shared.Selection.BEST and not are_forced:
             best_overlap = gather(per_box.best_overlap, rows)
-            best_merit = gather(per_box.best_merit, rows)
-        quality = rule.quality(quick, pair, best_overlap, best_merit, in_every_lane(image.settings))
+            best_matching_score = gather(per_box.best_matching_score, rows)
+        quality = rule.quality(
+            quick, pair, best_overlap, best_matching_score, in_every_lane(image.settings)
+        )
         if are_forced:
             quality = lanes.maximum(quality, rule.FORCED_QUALITY)
         store(image.overlaps, start, quality)

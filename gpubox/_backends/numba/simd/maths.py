@@ -76,8 +76,8 @@ def atan2(y: Any, x: Any) -> Any:
     """Not both may be 0, or both infinite."""
     rise, run = abs(y), abs(x)
     is_steep = rise > run
-    slope = where(is_steep, run, rise) / where(is_steep, rise, run)
-    angle = slope * polynomial(slope * slope, _ATAN_TERMS)
+    gradient = where(is_steep, run, rise) / where(is_steep, rise, run)
+    angle = gradient * polynomial(gradient * gradient, _ATAN_TERMS)
     angle = where(is_steep, math.pi / 2 - angle, angle)
     angle = where(x < 0.0, math.pi - angle, angle)
     return where(y < 0.0, 0.0 - angle, angle)
