@@ -26,7 +26,8 @@ def library_of(x: Array) -> Library:
 
 def _find(x: Array) -> Library:
     # Import statements, since `torch.compile` cannot follow `import_module`.
-    if in_torch_compile() or sys.modules.get("torch"):
+    # Only tensors may depend on `._torch`, which imports array-api-compat.
+    if in_torch_compile() or isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ())):
         from ._torch import LIBRARY as TORCH
 
         if TORCH.owns(x):

@@ -33,6 +33,18 @@ def test_import_loads_nothing_heavy():
     assert not heavy.intersection(loaded)
 
 
+@pytest.mark.needs("torch")
+def test_only_tensors_need_array_api_compat():
+    run_python("""
+        import sys, torch
+        sys.modules["array_api_compat"] = None
+        from tests.cuda import cases
+        from tests.cuda.emulator import emulated_gpu
+        with emulated_gpu():
+            cases.assert_equals_definition(cases.arithmetic)
+    """)
+
+
 @pytest.mark.parametrize("failure", ["ImportError", "OSError", "AttributeError"])
 @pytest.mark.parametrize(("package", "name"), [("numba", "numba"), ("cupy", "cuda")])
 def test_a_package_that_is_broken_at_import(tmp_path, package, name, failure):
