@@ -75,7 +75,13 @@ def loss_of(model, pictures, boxes, labels, crowds):
 def letterboxed(path):
     with Image.open(path) as picture:
         upright = ImageOps.exif_transpose(picture).convert("RGB")
-    return ImageOps.pad(upright, SHAPE[::-1], color=GREY)
+    # The picture goes where a box around all of it would.
+    window = gpubox.letterbox_window(upright.size[::-1], SHAPE)
+    place = gpubox.denormalize_bboxes(gpubox.crop_boxes([0, 0, 1, 1], window), SHAPE)
+    left, top, right, bottom = map(round, place.tolist())
+    padded = Image.new("RGB", SHAPE[::-1], GREY)
+    padded.paste(upright.resize((right - left, bottom - top)), (left, top))
+    return padded
 
 
 def cropped(picture, window):

@@ -9,7 +9,7 @@ from . import gpu
 
 Array: TypeAlias = Any
 
-_AS_THEY_ARE = "atan2", "log", "maximum", "minimum", "where"
+_AS_THEY_ARE = "atan2", "floor", "log", "maximum", "minimum", "where"
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
 
 

@@ -12,7 +12,7 @@ float32, float64, int32, int64 = tf.float32, tf.float64, tf.int32, tf.int64
 astype, atan2, exp, log = tf.cast, tf.atan2, tf.exp, tf.math.log
 concat, isnan, log1p = tf.concat, tf.math.is_nan, tf.math.log1p
 max, min, sum = tf.reduce_max, tf.reduce_min, tf.reduce_sum
-ones_like, stack = tf.ones_like, tf.stack
+floor, ones_like, stack = tf.floor, tf.ones_like, tf.stack
 
 
 def cumulative_sum(x: Array, *, axis: int, dtype: Any = None) -> Array:

@@ -95,10 +95,18 @@ def uncrop_boxes(boxes: Array, window: Array) -> Array:
 def letterbox_window(image_shapes: Any, input_shape: Any) -> Array:
     """The window for `crop_boxes` that fits an image into an input, centred and unstretched.
 
-    `image_shapes` is one (height, width), which gives (4,), or (B, 2), which gives (B, 4).
+    As in ultralytics, the scaled image is rounded to whole pixels, and an odd pixel of padding
+    goes to the right or the bottom.
 
     >>> gpubox.letterbox_window((100, 200), (640, 640))
     array([ 0. , -0.5,  1. ,  1.5], dtype=float32)
+
+    Args:
+        image_shapes: One (height, width), or (B, 2).
+        input_shape: The network's (height, width), in pixels.
+
+    Returns:
+        Normalized xyxy, which reaches past the image by the padding: (4,) or (B, 4).
     """
     height, width = height_and_width(input_shape, "input_shape")
     if (values := host_values(image_shapes, "image_shapes")) is not None:
@@ -107,7 +115,9 @@ def letterbox_window(image_shapes: Any, input_shape: Any) -> Array:
     space, (shapes,) = gather(image_shapes=image_shapes)
     if len(shapes.shape) not in (1, 2) or shapes.shape[-1] not in (2, 3, None):
         raise ValueError(f"image_shapes must have shape (2,) or (B, 2), got {tuple(shapes.shape)}")
-    return evaluate(space, frames.letterbox, [], (shapes[..., 0], shapes[..., 1], height / width))
+    if values is not None:  # float32 rounds a few sides of n + 0.5 pixels the other way.
+        shapes = values.astype(np.float64)
+    return evaluate(space, frames.letterbox, [], (shapes[..., 0], shapes[..., 1], height, width))
 
 
 def _gather(image_shape: Any, **operands: Any) -> tuple[Workspace, list[Array], Any]:

@@ -97,8 +97,18 @@ def uncrop(xp: Any, box: Box, window: Box) -> Box:
     return unless_malformed(xp, box, window, choose(xp, is_padding(box), box, moved))
 
 
-def letterbox(xp: Any, height: Any, width: Any, input_aspect: Any) -> Box:
-    """The centred window, with the input's height over width, that just holds an image."""
-    stretch = height / width / input_aspect
-    across, down = xp.maximum(1.0, stretch) * 0.5, xp.maximum(1.0, 1.0 / stretch) * 0.5
-    return 0.5 - across, 0.5 - down, 0.5 + across, 0.5 + down
+def letterbox(xp: Any, height: Any, width: Any, input_height: Any, input_width: Any) -> Box:
+    """The input as a window on an image that is scaled to fit it, and padded, in whole pixels."""
+    scale = xp.minimum(input_height / height, input_width / width)
+    x1, x2 = _padded_side(xp, width * scale, input_width)
+    y1, y2 = _padded_side(xp, height * scale, input_height)
+    return x1, y1, x2, y2
+
+
+def _padded_side(xp: Any, scaled: Any, available: Any) -> tuple[Any, Any]:
+    """A half rounds to the even side, and an odd pixel of padding goes last, as in ultralytics."""
+    pixels = xp.floor(scaled + 0.5)
+    pixels = xp.where(pixels - scaled == 0.5, xp.floor(pixels * 0.5) * 2.0, pixels)
+    pixels = xp.maximum(1.0, pixels)
+    before = xp.floor((available - pixels) * 0.5)
+    return (0.0 - before) / pixels, (available - before) / pixels

@@ -136,9 +136,24 @@ def test_a_letterbox_keeps_squares_square_and_leads_back():
     assert_allclose(back, squares, 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("shape", "side", "place"),
+    [
+        ((427, 640), 640, [0, 106, 640, 533]),  # The odd pixel goes to the bottom.
+        ((500, 333), 640, [107, 0, 533, 640]),
+        ((5, 128), 64, [0, 31, 64, 33]),  # 2.5 and 3.5 pixels round to the even side.
+        ((7, 128), 64, [0, 30, 64, 34]),
+        ((1, 1000), 64, [0, 31, 64, 32]),
+    ],
+)
+def test_a_letterboxed_image_lies_on_whole_pixels(shape, side, place):
+    window = gpubox.letterbox_window(shape, (side, side))
+    assert_allclose(gpubox.crop_boxes([0, 0, 1, 1], window) * side, place, atol=1e-4)
+
+
 def test_a_thin_strip_can_be_letterboxed():
     window = gpubox.letterbox_window((10, 400), (64, 64))
-    assert_allclose(gpubox.crop_boxes([0, 0, 1, 1], window), [0, 0.4875, 1, 0.5125], 1e-6)
+    assert_allclose(gpubox.crop_boxes([0, 0, 1, 1], window), [0, 31 / 64, 1, 33 / 64], 1e-6)
 
 
 @pytest.mark.parametrize("rows", [1, 5000])

@@ -49,14 +49,11 @@ def test_evaluate_equals_pycocotools(request, tmp_path, source, letterbox):
             listed.append(annotation(record["id"], own["category_id"], box, score=score))
             rows.append([*corners, score, data.category_ids.index(own["category_id"]) + 1])
         rows = np.reshape(rows, (-1, 6))
-        frame = (
-            size
-            if letterbox is None
-            else np.array(letterbox[::-1]) * (size / letterbox[::-1]).max()
-        )
-        boxes = (rows[:, :4] + np.tile(frame - size, 2) / 2) / np.tile(frame, 2)
+        frame = size if letterbox is None else np.array(letterbox[::-1])
+        scaled = (size * (frame / size).min()).round()
+        boxes = (rows[:, :4].reshape(-1, 2) * scaled / size + (frame - scaled) // 2) / frame
         found = (
-            boxes.astype("f"),
+            boxes.astype("f").reshape(-1, 4),
             rows[:, 4].astype("f"),
             rows[:, 5].astype("i"),
             np.array(len(rows)),
