@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, gpu, no_autograph
-from .._backends.protocol import Batch, QueryRule
-from .._core import formulas, outputs, queries
+from .._backends.protocol import QueryRule
+from .._core import outputs
 from .._core.arguments import (
     FLOAT32,
     number,
@@ -174,38 +174,17 @@ class QueryMatching(Operation):
             if route.backend_device is not None:
                 sample, is_faulty = gpu.move_together((sample, is_faulty), None)
             if is_faulty:
-                self._explain(checked, gpu.move(predicted, None), gpu.move(scores, None), layered)
+                self._explain(len(checked.boxes), gpu.move(scores, None), layered)
             _require_unit_scale(sample)
 
-    @np.errstate(all="ignore")
-    def _explain(self, batch: Batch, predicted: Array, scores: Array, layered: bool) -> None:
-        """Raise for the first bad prediction among those that were read."""
-        bad_score = "is not finite" if self.from_logits else outputs.NOT_A_PROBABILITY
-        bad_score += "" if self.from_logits else ", or build the assigner with from_logits=True"
-        for index in range(len(scores)):
-            layer, image = divmod(index, len(batch.boxes))
-            columns = batch.labels[image, formulas.is_valid_box(batch.boxes[image].T)] - 1
-            if not len(columns):
-                continue
-            if self.from_logits and self.class_cost == "softmax":
-                columns = np.arange(scores.shape[-1])
-            corners, read = (
-                predicted[index].astype(FLOAT32),
-                scores[index][:, columns].astype(FLOAT32),
-            )
-            for name, values, passes, complaint in (
-                (
-                    "predicted",
-                    corners,
-                    outputs.is_coordinate(corners),
-                    "is not finite, or beyond 1e18",
-                ),
-                ("scores", read, queries.is_score(read, self.from_logits), bad_score),
-            ):
-                if not passes.all():
-                    query, column = np.unravel_index(passes.argmin(), passes.shape)
-                    place = f"layer {layer}, " * layered + f"image {image}, query {query}"
-                    raise ValueError(f"{name}: {place}: {values[query, column]!s} {complaint}")
+    def _explain(self, images: int, scores: Array, layered: bool) -> None:
+        values = scores.astype(FLOAT32)
+        place = np.unravel_index(outputs.is_misread(values).argmax(), values.shape)
+        layer, image = divmod(int(place[0]), images)
+        raise ValueError(
+            f"scores: {f'layer {layer}, ' * layered}image {image}, query {place[1]}: "
+            f"{values[place]!s} is not a probability. For logits, build with from_logits=True"
+        )
 
 
 def _require_unit_scale(predicted: Array) -> None:

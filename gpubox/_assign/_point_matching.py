@@ -137,18 +137,11 @@ class PointMatching(Operation):
             )
 
     def _explain(self, predictions: Predictions) -> None:
-        for name, part in zip(_PREDICTIONS, predictions, strict=True):
+        for name, part in zip(_PREDICTIONS[1:], predictions[1:], strict=True):
             values = np.zeros(0) if part is None else gpu.move(part, None).astype(np.float32)
-            if name == "predicted" or self.rule.from_logits:
-                limit = formulas.COORDINATE_LIMIT / (
-                    max(self.rule.scale) if name == "predicted" else 1
-                )
-                valid, complaint = abs(values) <= limit, "is not finite, or is absurdly large"
-            else:
-                valid = outputs.is_probability(values)
-                complaint = "is not a probability. For logits, build with from_logits=True"
-            if not valid.all():
-                place = np.unravel_index(valid.argmin(), valid.shape)
+            if (is_misread := outputs.is_misread(values)).any():
+                place = np.unravel_index(is_misread.argmax(), values.shape)
                 raise ValueError(
-                    f"{name}: image {place[0]}, point {place[1]}: {values[place]!s} {complaint}"
+                    f"{name}: image {place[0]}, point {place[1]}: {values[place]!s} is not a "
+                    "probability. For logits, build with from_logits=True"
                 )

@@ -1,6 +1,5 @@
 """Matching boxes to the proposals of a two-stage detector."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -107,11 +106,11 @@ class ProposalMatching(Operation):
         (proposals,) = route.to_backend(contiguous(given, FLOAT32))
         positive_from, _ = iou_bounds(self.threshold, self.inclusive, None)
         batch = backend_batch(route, None, *truth)
-        reach = route.backend.match_proposals(
+        is_faulty = route.backend.match_proposals(
             proposals, positive_from, self.variances, batch, results
         )
-        if self.check:  # Afterwards, since the one pass over the proposals also tells their units.
-            if (reach := float(reach)) == math.inf:
-                on_host = gpu.move(proposals, None)
+        if self.check:
+            on_host = np.nan_to_num(gpu.move(proposals, None), posinf=0, neginf=0)
+            if is_faulty:
                 check_boxes(route.host_backend, on_host, None, "proposals", Units(False, False))
-            checked_batch(route, Units.of_reach(reach, "proposals"), *truth)
+            checked_batch(route, Units.of_reach(on_host.max(), "proposals"), *truth)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array
+from .._core.queries import MASKED_COST
 
 
 @cache
@@ -33,4 +34,5 @@ def linear_sum_assignment(
             allowed = np.flatnonzero(is_allowed[group])
             paired_rows, places = solve(costs[:, start + allowed])
             columns = allowed[places]
-        chosen[group][columns] = rows[paired_rows]
+        is_made = costs[paired_rows, start + columns] != MASKED_COST
+        chosen[group][columns[is_made]] = rows[paired_rows[is_made]]

@@ -6,6 +6,10 @@ initialised, and the backend fills them. Shapes, defaults and messages are not i
 
 B = images or rows, A = anchors, G = boxes in an image, C = score columns. *Readable* floats are
 float32, float64, half precision or bfloat16.
+
+A function that reads predictions gives a *finding*, which says whether it met a wrong one. On the
+host it is a bool. On a GPU it is a uint32 array without axes: 0, or the complement of the lowest
+flat index of such a prediction.
 """
 
 from collections.abc import Callable, Sequence
@@ -84,6 +88,7 @@ class Predictions(NamedTuple):
 
 class DetectRule(NamedTuple):
     first_class: int  # The first score column that is a class. It gets label 1.
+    classes: int  # How many columns are, from there on.
     score_above: float  # Exact in the dtype of the resulting scores.
     iou_above: float  # Exact in float32.
     top_k: int  # At most A.
@@ -172,8 +177,8 @@ class Backend(Protocol):
     ) -> Any:
         """Fill labels (B, A), boxes (B, A, 4), matches (B, A) and quality (B, A).
 
-        A prediction that is not `is_usable` is never chosen. Gives something true if one was read;
-        on a GPU that is an array without axes.
+        A prediction that is not `is_usable` is never chosen. The finding is a score or an
+        objectness that was read and `is_misread`.
         """
 
     def mine(self, losses: Array, labels: Array, ratio: float, at_least: int, keep: Array) -> None:
@@ -227,7 +232,7 @@ class Backend(Protocol):
     ) -> Any:
         """`assign` for (B, A, 4) float32 proposals. One that is not `is_valid_box` is ignored.
 
-        Gives their greatest `outputs.max_coordinate`; on a GPU, as an array without axes.
+        The finding is one that `is_inverted`.
         """
 
     def match_queries(
@@ -242,8 +247,8 @@ class Backend(Protocol):
 
         `predicted` is (N, A, 4) and `scores` (N, A, C), both readable but not float64. Set n is of
         image `n % B`. A box whose label has no column does not count. A query with a bad value
-        among those that are read is never matched, and makes the result true; on a GPU that is
-        an array without axes.
+        among those that are read is never matched, and no pair is made at `MASKED_COST`. The
+        finding is a probability that was read and `is_misread`.
         """
 
     def nms(self, boxes: Array, scores: Array, labels: Array, iou_above: float, kept: Array) -> Any:
@@ -259,8 +264,8 @@ class Backend(Protocol):
         """Fill boxes (B, D, 4), scores (B, D), labels (B, D) and counts (B,).
 
         `boxes` is (B, A, 4) float32: offsets from (A, 4) `anchors`, or corners if those are None.
-        `scores` is (B, A, C) and readable. Gives something true if either fails a test of
-        `_core/outputs.py`; on a GPU, finding out waits.
+        `scores` is (B, A, C) and readable. What is not `is_detectable` is dropped, after `top_k`
+        has counted it. The finding is a score that `is_misread`, or such a sum.
         """
 
 

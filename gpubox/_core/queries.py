@@ -1,18 +1,21 @@
-"""Formulas for what it costs to pair a DETR's query with a true box."""
+"""Formulas for what it costs to pair a DETR's query with a ground-truth box."""
 
 import math
 from typing import Any
 
 from .formulas import Box, centre_shift, giou, iou
-from .outputs import is_probability
+from .outputs import is_masked, is_probability
 
 _ALPHA, _EPSILON = 0.25, 1e-8
+
+MASKED_COST = 2.0**30
+"""Of a pair whose class is masked: the solver avoids it, and the pair is undone if it could not."""
 
 
 def is_score(score: Any, from_logits: bool) -> Any:
     if from_logits:
-        return abs(score) < math.inf
-    return is_probability(score)
+        return score < math.inf
+    return is_probability(score) | is_masked(score)
 
 
 def focal_cost(xp: Any, yes: Any, no: Any) -> Any:
@@ -22,7 +25,12 @@ def focal_cost(xp: Any, yes: Any, no: Any) -> Any:
 
 
 def class_cost(xp: Any, score: Any, log_total: Any, is_focal: bool, from_logits: bool) -> Any:
-    """`log_total` is the logarithm of a softmax's denominator. No other cost reads it."""
+    """Infinite for a masked class. Only a softmax reads `log_total`, the log of its denominator."""
+    cost = _unmasked_cost(xp, score, log_total, is_focal, from_logits)
+    return xp.where(is_masked(score), math.inf, cost)
+
+
+def _unmasked_cost(xp: Any, score: Any, log_total: Any, is_focal: bool, from_logits: bool) -> Any:
     if not is_focal:
         return 0.0 - (xp.exp(score - log_total) if from_logits else score)
     if not from_logits:
@@ -52,7 +60,8 @@ def pair_cost(xp: Any, of_class: Any, query: Box, box: Box, weights: Any) -> Any
     dw, dh = (query[2] - box[2]) - (query[0] - box[0]), (query[3] - box[3]) - (query[1] - box[1])
     distance = (abs(dx) + abs(dy)) + (abs(dw) + abs(dh))
     overlap = giou(xp, upright(xp, query), box)
-    return of_class * weights[0] + distance * weights[1] - overlap * weights[2]
+    cost = of_class * weights[0] + distance * weights[1] - overlap * weights[2]
+    return xp.where(of_class == math.inf, MASKED_COST, cost)
 
 
 def pair_quality(xp: Any, query: Box, box: Box) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from .._core.arguments import (
 from .._core.formulas import Box
 from .._core.ranking import ranking_dtype
 from .._core.results import Detections
-from .._core.units import Units, require_float32_precision, show
+from .._core.units import Units, require_float32_precision
 from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.call import call
 from .._dispatch.operation import Operation, Spec
@@ -42,7 +42,7 @@ def detect(
     anchors: Any = None,
     *,
     variances: Sequence[float] = (1, 1, 1, 1),
-    background: bool | None = None,
+    background: bool | Literal["last"] | None = None,
     clip: Sequence[float] | None = None,
     score_threshold: float = 0.01,
     iou_threshold: float = 0.45,
@@ -90,7 +90,7 @@ def detect(
     detection = Detection(
         anchors,
         check_variances(variances),
-        None if background is None else bool(background),
+        background if background in (None, "last") else bool(background),
         clip,
         number(score_threshold, "score_threshold"),
         number(iou_threshold, "iou_threshold"),
@@ -106,7 +106,7 @@ def detect(
 class Detection(Operation):
     anchors: PreparedAnchors | None
     variances: Box
-    background: bool | None
+    background: bool | Literal["last"] | None
     clip: Sequence[float] | None
     score_threshold: float
     iou_threshold: float
@@ -166,7 +166,8 @@ class Detection(Operation):
         height, width = self.clip or (math.inf, math.inf)
         start = 0.0 if self.clip else -math.inf
         rule = DetectRule(
-            first_class=int(self.background is not False),
+            first_class=int(self.background in (None, True)),
+            classes=scores.shape[-1] - int(self.background is not False),
             score_above=float(dtype.type(self.score_threshold)),
             iou_above=iou_above(self.iou_threshold),
             top_k=min(self.top_k or boxes.shape[1], boxes.shape[1]),
@@ -176,15 +177,8 @@ class Detection(Operation):
         )
         anchors = None if self.anchors is None else self.anchors.beside(boxes)
         is_faulty = route.backend.detect(anchors, rule, boxes, scores, results)
-        if not self.check:
-            return
-        corners = results[0] if anchors is None else None  # Decoding inverts no box.
-        if route.backend_device is not None:
-            corners, is_faulty = gpu.move_together([corners, is_faulty], None)
-        if is_faulty:
-            self._explain(gpu.move(boxes, None), gpu.move(scores, None).astype(dtype))
-        if corners is not None:
-            _refuse_inverted(corners)
+        if self.check and is_faulty:
+            self._explain(gpu.move(scores, None).astype(dtype))
 
     def _check_corners(self, boxes: Array) -> None:
         require_float32_precision(boxes, "boxes")
@@ -194,31 +188,17 @@ class Detection(Operation):
             reach = float(np.median(np.maximum(sample[:, 2], sample[:, 3])))
             Units.of_reach(reach, "boxes").require_size(max(self.clip), "clip")
 
-    def _explain(self, boxes: Array, scores: Array) -> None:
-        for name, values, valid, complaint in (
-            (self._box_name, boxes, outputs.is_coordinate(boxes), "is not finite, or beyond 1e18"),
-            ("scores", scores, outputs.is_probability(scores), outputs.NOT_A_PROBABILITY),
-        ):
-            if not valid.all():
-                image, anchor, column = np.unravel_index(valid.argmin(), valid.shape)
-                value = values[image, anchor, column]
-                raise ValueError(f"{name}: image {image}, anchor {anchor}: {value!s} {complaint}")
-        sums = scores.sum(axis=-1)
+    def _explain(self, scores: Array) -> None:
+        if (is_misread := outputs.is_misread(scores)).any():
+            place = np.unravel_index(is_misread.argmax(), scores.shape)
+            raise ValueError(
+                f"scores: image {place[0]}, anchor {place[1]}: {scores[place]!s} "
+                + outputs.NOT_A_PROBABILITY
+            )
+        sums = np.nan_to_num(scores.sum(axis=-1), nan=1, posinf=1, neginf=1)
         image, anchor = np.unravel_index(abs(sums - 1).argmax(), sums.shape)
         raise ValueError(
             f"scores: image {image}, anchor {anchor} sums to {sums[image, anchor]:.3g}, so these "
             "are not from a softmax. Say what column 0 is: background=False if it is the first "
             "class, as with sigmoid scores, or background=True if it is to be passed over"
-        )
-
-
-def _refuse_inverted(found: Array) -> None:
-    """Such a box suppresses nothing. Those that are not detected do no harm."""
-    is_inverted = (found[..., 2] < found[..., 0]) | (found[..., 3] < found[..., 1])
-    if is_inverted.any():
-        image, row = np.argwhere(is_inverted)[0]
-        raise ValueError(
-            f"boxes: image {image} has a detection {show(found[image, row])} with x2 < x1 or "
-            "y2 < y1. If these are x, y, w, h or cx, cy, w, h, convert them with box_convert. If "
-            "the network can turn a box inside out, raise x2 and y2 to at least x1 and y1"
         )

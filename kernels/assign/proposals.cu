@@ -4,7 +4,7 @@
 #include "match.cuh"
 
 #pragma formula formulas.encode
-#pragma formula outputs.max_coordinate
+#pragma formula outputs.is_inverted
 
 KERNEL match_proposals(const Box* __restrict__ proposals,  // (B, P)
                        i64 P, double positive_from,
@@ -15,7 +15,7 @@ KERNEL match_proposals(const Box* __restrict__ proposals,  // (B, P)
                        int* __restrict__ out_labels,       // (B, P)
                        Box* __restrict__ out_offsets,      // (B, P)
                        int* __restrict__ matches,          // (B, P)
-                       int* greatest_reach)                // A float, 0 at first.
+                       unsigned* finding)
 {
     const unsigned blocks = (P + THREADS - 1) / THREADS;
     const i64 image = blockIdx.x / blocks, index = blockIdx.x % blocks * THREADS + threadIdx.x;
@@ -24,9 +24,7 @@ KERNEL match_proposals(const Box* __restrict__ proposals,  // (B, P)
     labels += image * G;
 
     const Box proposal = proposals[place];
-    // Floats from 0 up are in the order of their bits.
-    const int reach = warp_max(int(__float_as_uint(formula::max_coordinate(proposal))));
-    if (lane() == 0) atomicMax(greatest_reach, reach);
+    if (formula::is_inverted(proposal)) note_finding(finding, place);
 
     const bool is_valid_box = index < P && formula::is_valid_box(proposal);
     const BestBox best = best_box(proposal, is_valid_box, boxes, labels, G);

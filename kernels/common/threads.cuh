@@ -32,6 +32,9 @@ DEVICE int pop_lane(unsigned& lanes) {
     return lowest;
 }
 
+// Keeps the lowest flat index of a wrong prediction, as gpubox/_backends/protocol.py describes.
+DEVICE void note_finding(unsigned* finding, i64 index) { atomicMax(finding, ~unsigned(index)); }
+
 // These two work on each aligned group of so many lanes. All of the warp must call them.
 template <int lanes = WARP, class T>
 DEVICE T warp_sum(T value) {

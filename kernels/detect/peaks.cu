@@ -5,17 +5,15 @@
 // class of 32 anchors, which is a *tile*.
 #include "../common/numbers.cuh"
 
-#pragma formula outputs.is_coordinate
-#pragma formula outputs.is_probability
-#pragma formula outputs.is_whole
+#pragma formula outputs.is_misread
+#pragma formula outputs.is_misread_sum
 
 using Real = decltype(widen(Stored()));
 
-KERNEL find_peaks(const Box* __restrict__ boxes,      // (B, A)
-                  const Stored* __restrict__ scores,  // (B, A, C)
-                  i64 B, i64 A, i64 C, i64 first_class, i64 sums_rows,
+KERNEL find_peaks(const Stored* __restrict__ scores,  // (B, A, C)
+                  i64 B, i64 A, i64 C, i64 first_class, i64 classes, i64 sums_rows,
                   Real* __restrict__ peaks,           // (B, classes, ceil(A / 32))
-                  int* is_faulty)
+                  unsigned* finding)
 {
     __shared__ Real tables[WARPS][WARP][WARP + 1];  // The spare column avoids bank conflicts.
     const i64 tiles = (A + WARP - 1) / WARP, task = i64(blockIdx.x) * WARPS + warp();
@@ -25,7 +23,6 @@ KERNEL find_peaks(const Box* __restrict__ boxes,      // (B, A)
     auto& table = tables[warp()];
     scores += first_anchor * C;
 
-    bool is_sound = true;
     Real total = 0;
     for (int first = 0; first < C; first += WARP) {
         const int width = min(WARP, int(C) - first);
@@ -33,23 +30,18 @@ KERNEL find_peaks(const Box* __restrict__ boxes,      // (B, A)
             const int row = index / width, column = index % width;
             const Real score = widen(scores[row * C + first + column]);
             table[row][column] = score;
-            is_sound &= formula::is_probability<Real>(score);
+            if (formula::is_misread<Real>(score)) note_finding(finding, first_anchor + row);
         }
         __syncwarp();
         if (lane() < rows)
             for (int column = 0; column < width; ++column) total += table[lane()][column];
-        if (lane() < width && first + lane() >= first_class) {
+        if (const int own = first + lane() - first_class; own >= 0 && own < classes) {
             Real peak = 0;
             for (int row = 0; row < rows; ++row) peak = max(peak, table[row][lane()]);
-            peaks[(image * (C - first_class) + first + lane() - first_class) * tiles + tile] = peak;
+            peaks[(image * classes + own) * tiles + tile] = peak;
         }
         __syncwarp();
     }
-    if (lane() < rows) {
-        const Box box = boxes[first_anchor + lane()];
-#pragma unroll
-        for (int axis = 0; axis < 4; ++axis) is_sound &= formula::is_coordinate(box[axis]);
-        if (sums_rows) is_sound &= formula::is_whole<Real>(total);
-    }
-    if (!is_sound) *is_faulty = 1;
+    if (lane() < rows && sums_rows && formula::is_misread_sum<Real>(total))
+        note_finding(finding, first_anchor + lane());
 }

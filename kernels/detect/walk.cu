@@ -9,6 +9,7 @@
 
 #pragma formula formulas.decode
 #pragma formula formulas.clip
+#pragma formula outputs.is_detectable
 
 struct Entry {
     Key key;
@@ -98,7 +99,7 @@ struct Ranking {
 KERNEL walk_scores(const Box* __restrict__ anchors,    // (A,), or null if `boxes` are corners
                    const Box* __restrict__ boxes,      // (B, A)
                    const Stored* __restrict__ scores,  // (B, A, C)
-                   i64 A, i64 C, i64 D, i64 first_class, i64 top_k,
+                   i64 A, i64 C, i64 D, i64 first_class, i64 class_count, i64 top_k,
                    double score_above, double iou_above,
                    double x1, double y1, double x2, double y2,  // What to clip to.
                    double v0, double v1, double v2, double v3,  // The variances.
@@ -112,7 +113,7 @@ KERNEL walk_scores(const Box* __restrict__ anchors,    // (A,), or null if `boxe
 {
     __shared__ Rival round[THREADS];
     const i64 image = blockIdx.x;
-    const int classes = C - first_class, tiles = (A + WARP - 1) / WARP;
+    const int classes = class_count, tiles = (A + WARP - 1) / WARP;
     // Each class's kept boxes are a linked list, so that a box meets no other class's.
     int *room = lists + image * (2 * classes + D), *latest = room + classes;
     int* previous = latest + classes;
@@ -135,9 +136,10 @@ KERNEL walk_scores(const Box* __restrict__ anchors,    // (A,), or null if `boxe
         count = ranking.take(own.label, anchor, score);
         bool alive = threadIdx.x < count;
         if (alive) {
-            own.box = boxes[image * A + anchor];
+            const Box predicted = own.box = boxes[image * A + anchor];
             const Box variances = corners<float>(v0, v1, v2, v3);
             if (anchors) own.box = formula::decode(own.box, Box(anchors[anchor]), variances);
+            alive = formula::is_detectable<Real>(predicted, own.box, score);
             own.box = formula::clip(own.box, corners<float>(x1, y1, x2, y2));
         }
         round[threadIdx.x] = own;

@@ -4,11 +4,12 @@
 #include "../common/box.cuh"
 
 #pragma formula formulas.is_finite
+#pragma formula outputs.is_misread
 #pragma formula queries.pair_cost
 #pragma formula is_score
 #pragma formula class_cost
 
-// The logarithm of a softmax's denominator, or NaN if a logit is not finite.
+// The logarithm of a softmax's denominator, or NaN if a logit is NaN or infinity.
 DEVICE float log_total_of(const Stored* logits, int count) {
     float peak = -INFINITE, total = 0;
     bool is_sound = true;
@@ -31,7 +32,7 @@ KERNEL fill_costs(const Box* __restrict__ boxes,                      // (B, G)
                   float* __restrict__ costs,                          // (N, G, A)
                   bool* __restrict__ has_box,                         // (N, G)
                   bool* __restrict__ is_sound,                        // (N, A)
-                  int* is_faulty)
+                  unsigned* finding)
 {
     const i64 place = i64(blockIdx.x) * THREADS + threadIdx.x;
     if (place >= N * A) return;
@@ -43,7 +44,7 @@ KERNEL fill_costs(const Box* __restrict__ boxes,                      // (B, G)
     const Box guess = corners<float>(predicted[place]);
     const Box weights = corners<float>(class_weight, l1_weight, giou_weight, 0.0);
     const float log_total = SUMS_SOFTMAX ? log_total_of(scores, C) : 0;
-    bool passes = formula::is_finite(guess) && log_total == log_total, is_read = false;
+    bool passes = formula::is_finite(guess) && log_total == log_total;
     for (int row = 0; row < G; ++row) {
         const Box box = boxes[row];
         const Label label = labels[row];
@@ -54,8 +55,7 @@ KERNEL fill_costs(const Box* __restrict__ boxes,                      // (B, G)
         const float of_class = formula::class_cost(score, log_total);
         costs[(problem * G + row) * A + query] = formula::pair_cost(of_class, guess, box, weights);
         passes &= formula::is_score(score);
-        is_read = true;
+        if (!FROM_LOGITS && formula::is_misread(score)) note_finding(finding, place);
     }
     is_sound[place] = passes;
-    if (is_read && !passes) *is_faulty = 1;
 }

@@ -8,15 +8,18 @@ KERNEL write_pairs(const Box* __restrict__ boxes,                      // (B, G)
                    i64 B, i64 G,
                    const Corners<Coordinate>* __restrict__ predicted,  // (N, A), N a multiple of B
                    i64 N, i64 A,
+                   const float* __restrict__ costs,                    // (N, G, A)
                    int* __restrict__ out_labels,                       // (N, A)
                    Box* __restrict__ out_boxes,                        // (N, A)
-                   const int* __restrict__ matches,                    // (N, A)
+                   int* __restrict__ matches,                          // (N, A)
                    float* __restrict__ out_quality)                    // (N, A)
 {
     const i64 place = i64(blockIdx.x) * THREADS + threadIdx.x;
     if (place >= N * A) return;
     const i64 first_row = place / A % B * G;
-    const int match = matches[place];
+    int match = matches[place];
+    if (match >= 0 && costs[(place / A * G + match) * A + place % A] == float(MASKED_COST))
+        matches[place] = match = BACKGROUND_MATCH;
     Box box = {0, 0, 0, 0};
     float quality = 0;
     if (match >= 0) {

@@ -4,6 +4,7 @@
 #include "../common/shortlist.cuh"
 
 #pragma formula outputs.is_probability
+#pragma formula outputs.unmasked
 #pragma formula rules.shared.adaptive_threshold
 #pragma formula rules.shared.nearness
 
@@ -175,7 +176,8 @@ KERNEL fill_pool(const __grid_constant__ Job job) {
             double cost = 0;
             const Score* scores = job.scores + (image.first + point) * job.C;
             for (int column = lane(); column < job.C; column += WARP) {
-                const float score = job.as_probability(scores[column]);
+                const float score =
+                    formula::unmasked(job.as_probability(scores[column], image.first + point));
                 is_usable &= formula::is_probability(score);
                 cost += formula::class_cost(score, objectness);
             }
@@ -183,8 +185,8 @@ KERNEL fill_pool(const __grid_constant__ Job job) {
             is_usable = !lanes_where(!is_usable);
             if (lane() > 0) continue;
             job.quality[image.first + point] = is_usable ? float(cost) : NOT_A_NUMBER;
-            if (!is_usable) job.note_fault();
-            else job.pools[image.first + atomicAdd(job.pool_counts() + image.index, 1)] = point;
+            if (is_usable)
+                job.pools[image.first + atomicAdd(job.pool_counts() + image.index, 1)] = point;
         }
     });
 }

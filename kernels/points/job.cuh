@@ -12,6 +12,7 @@
 #pragma formula matching_score
 #pragma formula quality
 #pragma formula class_cost
+#pragma formula outputs.is_misread
 #pragma formula rules.grid.radius_of_nearest
 #pragma formula rules.grid.window
 #pragma formula rules.shared.around_centre
@@ -61,7 +62,7 @@ struct Job {
     const Corners<Coordinate>* predicted;  // (B, A)
     const Score* scores;                 // (B, A, C)
     const Objectness* objectness;        // (B, A)
-    u64* bids;                           // (B, A), then (B,) counts of the pools and a flag; all 0
+    u64* bids;                           // (B, A), then (B,) pools' counts and the finding; all 0
     int* pools;                          // (B, A)
     bool* is_served;                     // (B, G)
     int* out_labels;                     // (B, A)
@@ -73,15 +74,18 @@ struct Job {
     float height, width;
 
     DEVICE int* pool_counts() const { return reinterpret_cast<int*>(bids + i64(B) * A); }
-    DEVICE void note_fault() const { pool_counts()[B] = 1; }
+    DEVICE unsigned* finding() const { return reinterpret_cast<unsigned*>(pool_counts() + B); }
 
     DEVICE Point point(int index) const {
         return {points[index], points[A + 16 + index], points[2 * (i64(A) + 16) + index]};
     }
 
+    // Of the prediction with this flat index.
     template <class T>
-    DEVICE float as_probability(T value) const {
-        return from_logits ? formula::probability(widen(value)) : widen(value);
+    DEVICE float as_probability(T value, i64 place) const {
+        if (from_logits) return formula::probability(widen(value));
+        if (formula::is_misread(widen(value))) note_finding(finding(), place);
+        return widen(value);
     }
 };
 
@@ -120,7 +124,8 @@ struct Image {
     }
 
     DEVICE float objectness(int point) const {
-        return job.objectness ? job.as_probability(job.objectness[first + point]) : 1;
+        const i64 place = first + point;
+        return job.objectness ? job.as_probability(job.objectness[place], place) : 1;
     }
 
     DEVICE bool is_candidate(Box box, int point) const {
@@ -132,14 +137,13 @@ struct Image {
         const Box compared = other(point);
         Pair pair = {box, job.point(point), formula::overlap(box, compared), 1, 1, 0, 0, true};
         if (READS_PREDICTIONS) {
-            const i64 column = job.labels[index * job.G + row] - 1;
+            const i64 column = job.labels[index * job.G + row] - 1, place = first + point;
             if (reads_score)
-                pair.score = job.as_probability(job.scores[(first + point) * job.C + column]);
+                pair.score = job.as_probability(job.scores[place * job.C + column], place);
             pair.objectness = objectness(point);
-            if (KIND == Selection::dynamic) pair.point_cost = job.quality[first + point];
+            if (KIND == Selection::dynamic) pair.point_cost = job.quality[place];
             pair.is_usable = formula::is_usable(compared, pair.score, pair.objectness) &&
                              pair.point_cost == pair.point_cost;
-            if (!pair.is_usable) job.note_fault();
         }
         pair.matching_score =
             pair.is_usable ? formula::matching_score(pair, job.settings.box()) : -INFINITE;

@@ -74,8 +74,10 @@ def assert_cheapest(targets, boxes, labels, predicted, scores, groups=1, **setti
         for group in np.split(np.arange(len(matches)), groups):
             pairs = [(query, matches[query]) for query in group if matches[query] >= 0]
             count, least = oracle.cheapest({k: v for k, v in costs.items() if k[0] in group})
-            assert len({row for _, row in pairs}) == len(pairs) == count
-            assert sum(costs[pair] for pair in pairs) == pytest.approx(least, abs=2e-4)
+            assert len({row for _, row in pairs}) == len(pairs) <= count
+            assert all(costs[pair] < oracle.MASKED for pair in pairs)
+            total = sum(costs[pair] for pair in pairs) + (count - len(pairs)) * oracle.MASKED
+            assert total == pytest.approx(least, abs=2e-4)
         for query, row in enumerate(matches):
             expected = [-1, 0, 0, 0, 0, 0, 0]
             if row >= 0:
@@ -150,6 +152,7 @@ def changed(array, place, value):
     return array
 
 
+LOW = SCORES - 2  # As logits.
 LOGITS, SOFTMAX = {"from_logits": True}, {"from_logits": True, "class_cost": "softmax"}
 
 
@@ -161,15 +164,8 @@ LOGITS, SOFTMAX = {"from_logits": True}, {"from_logits": True, "class_cost": "so
         ({}, {"labels": LABELS - 1}, "0 is background"),
         ({}, {"labels": changed(LABELS, (1, 2), 6)}, "image 1, row 2: label 6 has no column"),
         ({}, {"predicted": PREDICTED * 640}, "predicted seems to be in pixels"),
-        (
-            {},
-            {"predicted": changed(PREDICTED, (1, 0, 19, 2), np.nan)},
-            "predicted: layer 1, image 0, query 19: nan is not finite",
-        ),
         ({}, {"scores": changed(SCORES, (0, 1, 7, 2), 1.5)}, r"query 7: 1.5 .*from_logits=True"),
         ({}, {"scores": changed(SCORES, (0, 1, 7, 2), -0.1)}, "is not a probability"),
-        (LOGITS, {"scores": changed(SCORES, (0, 0, 3, 1), -np.inf)}, "query 3: -inf is not finite"),
-        (SOFTMAX, {"scores": changed(SCORES, (1, 1, 0, 4), np.nan)}, "query 0: nan is not finite"),
         ({}, {"predicted": PREDICTED[:, :1]}, r"must have shape \(2, A, 4\) or \(L, 2, A, 4\)"),
         ({}, {"boxes": BOXES[0], "labels": None}, r"must have shape \(A, 4\)"),
         ({}, {"scores": SCORES[0]}, r"scores must have shape \(2, 2, 20, C\)"),
@@ -181,6 +177,29 @@ def test_refusals(backend, settings, change, message):
     arguments = {"boxes": BOXES, "labels": LABELS, "predicted": PREDICTED, "scores": SCORES}
     with pytest.raises(ValueError, match=message):
         HungarianAssigner(**settings, backend=backend)(**arguments | change)
+
+
+@pytest.mark.parametrize("settings", [{}, LOGITS, SOFTMAX], ids=str)
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("part", [0, 1], ids=["predicted", "scores"])
+def test_a_query_that_is_not_finite_is_as_good_as_absent(backend, settings, value, part):
+    assign, outputs = HungarianAssigner(**settings, backend=backend), [PREDICTED[0, 0], LOW[0, 0]]
+    outputs[1] = outputs[1] if settings else SCORES[0, 0]
+    chosen = assign(BOXES[0], LABELS[0], *outputs).matches.argmax()
+    expected = assign(BOXES[0], LABELS[0], *(np.delete(x, chosen, 0) for x in outputs)).matches
+    outputs[part] = changed(outputs[part], chosen, value)
+    found = assign(BOXES[0], LABELS[0], *outputs)
+    assert_array_equal(found.matches, np.insert(expected, chosen, -1))
+
+
+@pytest.mark.parametrize("settings", [LOGITS, SOFTMAX], ids=str)
+def test_a_masked_class_is_as_good_as_absent(backend, settings):
+    assign, labels = HungarianAssigner(**settings, backend=backend), np.tile([1, 2, 3], (2, 1))
+    boxes = BOXES[:, :3]
+    expected = assign(boxes[:, 1:], labels[:, 1:] - 1, PREDICTED, LOW[..., 1:])
+    found = assign(boxes, labels, PREDICTED, changed(LOW, (..., 0), -np.inf))
+    assert_array_equal(found.matches, expected.matches + (expected.matches >= 0))
+    assert_array_equal(found.boxes, expected.boxes)
 
 
 def test_what_is_not_read_is_not_refused(backend):

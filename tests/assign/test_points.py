@@ -156,17 +156,35 @@ def test_half_precision_and_logits(backend, name, dtype):
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("part", ["predicted", "scores"])
 @pytest.mark.parametrize("from_logits", [False, True])
-def test_a_prediction_that_is_not_finite(backend, name, part, value, from_logits):
+def test_a_prediction_that_is_not_finite_is_never_chosen(backend, name, part, value, from_logits):
     scene, rule = scene_for(np.random.default_rng(3), POINTS, 12), RULES[name]
     options = {"backend": backend, "from_logits": from_logits}
     chosen = np.flatnonzero(rule.run(POINTS, scene, **options).matches[1] >= 0)
     getattr(scene, part)[1, chosen] = value
-    with pytest.raises(ValueError, match=f"{part}: image 1, point {chosen[0]}: {value}"):
-        rule.run(POINTS, scene, **options)
-    found = rule.run(POINTS, scene, check=False, **options)
+    found = rule.run(POINTS, scene, **options)
     assert (found.matches[1, chosen] == -1).all()
     assert (found.matches[1] >= 0).any()
     assert np.isfinite(found.quality).all()
+
+
+@each_dynamic_rule
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_a_masked_class_is_as_good_as_absent(backend, name, from_logits):
+    scene, rule = scene_for(np.random.default_rng(3), POINTS, 12), RULES[name]
+    options = {"backend": backend, "from_logits": from_logits}
+    scene.scores[...] -= 0.5 * from_logits
+    masked = np.pad(scene.scores, ((0, 0), (0, 0), (0, 2)), constant_values=-np.inf)
+    found = rule.run(POINTS, scene._replace(scores=masked), **options)
+    assert_array_equal(found.matches, rule.run(POINTS, scene, **options).matches)
+
+
+@each_dynamic_rule
+def test_a_score_that_is_no_probability_is_located(backend, name):
+    scene, rule = scene_for(np.random.default_rng(3), POINTS, 12), RULES[name]
+    chosen = np.flatnonzero(rule.run(POINTS, scene, backend=backend).matches[1] >= 0)[0]
+    scene.scores[1, chosen] = 1.5
+    with pytest.raises(ValueError, match=f"scores: image 1, point {chosen}: 1.5 .*from_logits"):
+        rule.run(POINTS, scene, backend=backend)
 
 
 @each_dynamic_rule

@@ -56,6 +56,13 @@ def test_every_form_of_a_batch_gives_what_an_assigner_does(backend, scale):
             assert_allclose(part, wanted, atol=1e-6, strict=True)
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_proposal_that_is_not_finite_is_ignored(backend, value):
+    proposals, expected = PROPOSALS.copy(), match_proposals(PROPOSALS, BOXES).matches
+    proposals[1, 0, 2], expected[1, 0] = value, -2
+    assert_array_equal(match_proposals(proposals, BOXES, backend=backend).matches, expected)
+
+
 def test_half_precision_and_no_proposals(backend):
     halves = PROPOSALS.astype("f2")
     expected = match_proposals(halves.astype("f4"), BOXES).matches
@@ -68,7 +75,6 @@ def test_half_precision_and_no_proposals(backend):
     [
         (PROPOSALS * 800, BOXES, "while the proposals are in pixels"),
         (PROPOSALS, BOXES * 800, "while the proposals are in 0..1"),
-        (PROPOSALS * [[[1]], [[np.nan]]], BOXES, "proposals: image 1, row 0.*NaN"),
         (PROPOSALS[..., [2, 1, 0, 3]], BOXES, "proposals: image 0, row 0.*x2 < x1"),
         (PROPOSALS.astype("f8") + 1e6, BOXES, "proposals: .*precision of float32"),
         (PROPOSALS[0], BOXES, "must be of the same images"),

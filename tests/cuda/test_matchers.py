@@ -93,7 +93,7 @@ def test_host_boxes_follow_the_predictions_and_a_seed_goes_either_way(cupy):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f2"])
-@pytest.mark.parametrize(("check", "waits"), [(True, 4), (False, 0)])
+@pytest.mark.parametrize(("check", "waits"), [(True, 5), (False, 0)])
 def test_five_launches_no_copy_and_only_the_checks_wait(emulated, dtype, check, waits):
     boxes, labels, predicted, scores = matching_cases.query_arrays(6, 20)
     arrays = [emulated.asarray(x) for x in (boxes, labels, predicted, scores.astype(dtype))]

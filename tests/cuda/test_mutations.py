@@ -18,7 +18,7 @@ MUTATIONS = {
     ),
     "a pack takes the label of its first logit": (cases.losses, "if (end <= C) return", "return"),
     "a leap forgets to carry": (cases.losses, "column -= C, ++anchor;", "column -= C;"),
-    "ignored anchors get a gradient": (cases.losses, "is_ignored ? 0 : gradient", "gradient"),
+    "ignored anchors get a gradient": (cases.losses, "is_ignored ? 0 : own", "own"),
     "lanes keep their own peaks": (
         cases.losses,
         "warp_max<lanes>(softmax.peak)",

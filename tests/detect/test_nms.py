@@ -118,9 +118,24 @@ def test_detect_on_an_empty_batch(backend):
     assert [part.shape for part in found] == [(0, 200, 4), (0, 200), (0, 200), (0,)]
 
 
-def test_clipping_does_not_hide_unchecked_nan(backend):
-    assign = gpubox.Assigner([[0, 0, 5, 5]], backend=backend, check=False)
-    assert np.isnan(assign.detect([[np.nan] * 4], [[0, 0.9]], clip=(9, 9)).boxes[0]).all()
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("part", [0, 1], ids=["offsets", "scores"])
+def test_detect_drops_what_is_not_finite(backend, value, part):
+    outputs = np.zeros((3, 4)), np.array([[0.3, 0.7], [0.1, 0.9], [0.2, 0.8]])
+    outputs[part][1, -1] = value
+    found = gpubox.Assigner(lattice(3), backend=backend).detect(*outputs, clip=(99, 99))
+    assert_array_equal(found.boxes[: found.counts], lattice(3)[[2, 0]])
+
+
+@pytest.mark.parametrize("columns", [2, 17, 33, 40])
+def test_detect_passes_over_a_last_column_of_no_object(backend, columns):
+    scores = np.random.default_rng(0).dirichlet(np.ones(columns), (2, 50))
+    boxes = np.stack([lattice(50)] * 2)
+    found = gpubox.detect(boxes, scores, background="last", backend=backend)
+    expected = gpubox.detect(boxes, scores[..., :-1], background=False, backend="numpy")
+    assert found.labels.max() == columns - 1
+    for part, expected_part in zip(found, expected, strict=True):
+        assert_array_equal(part, expected_part)
 
 
 def lattice(count):
@@ -129,11 +144,11 @@ def lattice(count):
     return np.hstack([starts, starts + 3]).astype("f4")
 
 
-def test_detect_refuses_centres_and_sizes_but_not_a_wild_box_that_it_passes_over(backend):
-    boxes, options = np.float32([[10, 10, 50, 50], [300, 200, 40, 40]]), {"backend": backend}
-    assert gpubox.detect(boxes, [[0.9], [0.0]], background=False, **options).counts == 1
-    with pytest.raises(ValueError, match=r"image 0 .*\(300, 200, 40, 40\).*box_convert"):
-        gpubox.detect(boxes, [[0.9], [0.8]], background=False, **options)
+def test_detect_drops_a_few_inverted_boxes(backend):
+    boxes, scores = lattice(50), np.linspace(0.9, 0.1, 50)[:, None]
+    boxes[[0, 7]] = [300, 200, 40, 40], [0, 3, 3, 0]
+    found = gpubox.detect(boxes, scores, background=False, backend=backend)
+    assert_array_equal(found.boxes[: found.counts], np.delete(boxes, [0, 7], 0))
 
 
 def test_detect_finds_a_whole_crowd_of_one_class(backend):

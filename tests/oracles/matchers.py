@@ -7,6 +7,8 @@ import numpy as np
 
 from tests.oracles import core as oracle
 
+MASKED = 1e4  # More than all other pairs cost together.
+
 
 def upright(box):
     cx, cy, w, h = oracle.centre_size(box)
@@ -43,10 +45,14 @@ def pair_costs(
             own if from_logits and class_cost == "softmax" else [own[labels[r] - 1] for r in rows]
         )
         if not all(abs(value) <= 1e18 for value in map(float, guess)) or not all(
-            math.isfinite(s) if from_logits else 0 <= s <= 1 for s in map(float, read)
+            s == -math.inf or (math.isfinite(s) if from_logits else 0 <= s <= 1)
+            for s in map(float, read)
         ):
             continue
         for row in rows:
+            if own[labels[row] - 1] == -math.inf:
+                costs[query, row] = MASKED
+                continue
             parts = zip(oracle.centre_size(guess), oracle.centre_size(boxes[row]), strict=True)
             costs[query, row] = (
                 weights[0] * of_class(own, labels[row], class_cost, from_logits)

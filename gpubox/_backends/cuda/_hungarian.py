@@ -8,7 +8,7 @@ from ..._arrays import Array
 from ..._core import queries
 from ..protocol import Batch, QueryRule
 from ._pairing import linear_sum_assignment
-from ._runtime import QUICK, ceil_div, empty, fill, kernel
+from ._runtime import QUICK, ceil_div, empty, kernel, no_finding
 
 _THREADS = 64  # Queries are few, and small blocks spread them over more of the GPU.
 
@@ -22,7 +22,7 @@ def match_queries(
     grid, block = (ceil_div(problems * count, _THREADS),), (_THREADS,)
     shared = boxes, labels, images, rows, predicted, problems, count
 
-    is_faulty = fill(empty((), np.int32), 0)
+    finding = no_finding()
     costs = empty((problems, rows, count), np.float32)
     has_box, is_sound = empty((problems, rows), bool), empty((problems, count), bool)
     from_logits = "from_logits", rule.from_logits
@@ -33,10 +33,13 @@ def match_queries(
         QUICK,
         **types,
         Stored=scores.dtype,
+        FROM_LOGITS=int(rule.from_logits),
         SUMS_SOFTMAX=int(rule.from_logits and not rule.is_focal),
         is_score=(queries.is_score, from_logits),
         class_cost=(queries.class_cost, from_logits, ("is_focal", rule.is_focal)),
-    )(grid, block, (*shared, scores, classes, *rule.weights, costs, has_box, is_sound, is_faulty))
+    )(grid, block, (*shared, scores, classes, *rule.weights, costs, has_box, is_sound, finding))
     linear_sum_assignment(costs, has_box, is_sound, rule.groups, matches)
-    kernel("hungarian/pairs.cu", "write_pairs", _THREADS, **types)(grid, block, (*shared, *targets))
-    return is_faulty
+    kernel("hungarian/pairs.cu", "write_pairs", _THREADS, **types, MASKED_COST=queries.MASKED_COST)(
+        grid, block, (*shared, costs, *targets)
+    )
+    return finding

@@ -33,8 +33,8 @@ def assign_points(
     dtypes = [np.dtype(np.float32) if x is None else x.dtype for x in (others, scores, objectness)]
     is_dynamic = module.SELECTION == Selection.DYNAMIC
 
-    # One piece of zeros: the bids, then each image's count of the pool, then the flag for faults.
-    zeros = fill(empty((images * (2 * count + 1) + 1,), np.int32), 0)
+    # One piece of zeros: the bids, then each image's count of the pool, then the finding.
+    zeros = fill(empty((images * (2 * count + 1) + 1,), np.uint32), 0)
     pool = empty((images, count), np.int32) if is_dynamic else None
     # The boxes are written last, and until then their memory says which boxes have a positive.
     is_served = out_boxes if rows <= 16 * count else empty((images, rows), bool)

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from ..._arrays import Array
 from ..protocol import Batch
-from ._runtime import ceil_div, empty, fill, kernel
+from ._runtime import ceil_div, kernel, no_finding
 
 _THREADS = 128
 
@@ -19,13 +17,13 @@ def match_proposals(
     targets: Sequence[Array],
 ) -> Array:
     (boxes, labels, *_), (images, count) = batch, targets[0].shape
-    reach = fill(empty((), np.float32), 0)
+    finding = no_finding()
     kernel("assign/proposals.cu", "match_proposals", _THREADS, Label=labels.dtype)(
         (images * ceil_div(count, _THREADS),),
         (_THREADS,),
         (
             *(proposals, count, positive_from, *variances),
-            *(boxes, labels, labels.shape[1], *targets, reach),
+            *(boxes, labels, labels.shape[1], *targets, finding),
         ),
     )
-    return reach
+    return finding

@@ -87,5 +87,9 @@ def fill(array: Array, byte: int) -> Array:
     return array
 
 
+def no_finding() -> Array:
+    return fill(empty((), np.uint32), 0)
+
+
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)

@@ -68,7 +68,7 @@ def _kernel_for(keeps_many: bool) -> Callable[..., None]:
         is_faulty: Array,
     ) -> None:
         rule, most = DetectRule(*settings), min(found[0].shape[1], scores[0].size)
-        classes, tiles = scores.shape[2] - rule.first_class, round_up(scores.shape[1]) // WIDTH
+        classes, tiles = rule.classes, round_up(scores.shape[1]) // WIDTH
         starts = tournament.level_starts(classes * tiles)
         peaks = np.empty(starts[-1], scores.dtype)
         next_lane = np.empty(classes * tiles, np.int8)  # Where a tile's peak is to be looked for.
@@ -76,7 +76,7 @@ def _kernel_for(keeps_many: bool) -> Callable[..., None]:
             own_boxes, own_scores = boxes[image], scores[image]
             out_boxes, out_scores, out_labels = found[0][image], found[1][image], found[2][image]
             _clear(out_boxes, out_scores, out_labels, peaks, next_lane)
-            if not (_find_peaks(rule, own_scores, peaks) and _are_coordinates(own_boxes.ravel())):
+            if not _find_peaks(rule, own_scores, peaks):
                 is_faulty[0] = True
             tournament.play(peaks, starts)
 
@@ -98,7 +98,11 @@ def _kernel_for(keeps_many: bool) -> Callable[..., None]:
                 anchor, peak = _take(rule, column_scores, tile, score, next_lane[index:])
                 tournament.replace(peaks, starts, index, peak)
 
-                box = _decode(rule, own_boxes, anchors, anchor)
+                predicted = in_every_lane(box_at(own_boxes, anchor))
+                box = _decode(rule, predicted, anchors, anchor)
+                if not lanes.bits(outputs.is_detectable(predicted, box, lanes.full(score))):
+                    continue
+                box = formulas.clip(lanes, box, rule.window)
                 if keeps_many:
                     if trees.is_suppressed(forest, column, box, rule.iou_above):
                         continue
@@ -124,14 +128,6 @@ def _clear(boxes: Array, scores: Array, labels: Array, peaks: Array, next_lane: 
     set_bytes(next_lane, 0)
 
 
-@inline
-def _are_coordinates(values: Array) -> bool:
-    sound = indices_from(0) >= 0
-    for start in range(0, len(values), WIDTH):
-        sound = sound & outputs.is_coordinate(load_or(values, start, 0))
-    return lanes.count(sound) == WIDTH
-
-
 @helper
 def _find_peaks(rule: DetectRule, scores: Array, peaks: Array) -> bool:
     """Write the peaks that pass the threshold, class by class. Tell if the scores are sound."""
@@ -144,7 +140,7 @@ def _find_peaks(rule: DetectRule, scores: Array, peaks: Array) -> bool:
             is_sound &= _peaks_of_tile(flat, start, stop, columns, by_tile[tile - first_tile])
             if rule.sums_rows:
                 is_sound &= _are_whole(flat, start, stop, columns)
-        for column in range(columns - rule.first_class):
+        for column in range(rule.classes):
             own = gather(by_tile[:, rule.first_class + column], indices_from(0))
             passed = lanes.where(own > rule.score_above, own, 0)
             store(peaks[column * tiles : (column + 1) * tiles], first_tile, passed)
@@ -159,7 +155,7 @@ def _peaks_of_tile(flat: Array, start: int, stop: int, columns: int, peaks: Arra
         peak = lanes.full(flat.dtype.type(0))
         for row in range(start, stop, columns):
             own = load_or(flat, row + first, 0)
-            peak, sound = lanes.maximum(own, peak), sound & outputs.is_probability(own)
+            peak, sound = lanes.maximum(own, peak), sound & ~outputs.is_misread(own)
             prefetch(flat, ahead)  # The processor does not foresee a walk down columns.
             ahead += WIDTH
         store(peaks, first, peak)
@@ -173,7 +169,7 @@ def _are_whole(flat: Array, start: int, stop: int, columns: int) -> bool:
         parts = lanes.where(indices_from(0) < columns - last, load_or(flat, row + last, 0), 0)
         for first in range(0, last, WIDTH):
             parts = parts + load(flat, row + first)
-        are_whole &= outputs.is_whole(lanes.total(parts))
+        are_whole &= not outputs.is_misread_sum(lanes.total(parts))
     return are_whole
 
 
@@ -195,11 +191,10 @@ def _take(
 
 
 @inline
-def _decode(rule: DetectRule, boxes: Array, anchors: Array, anchor: int) -> Any:
-    box = in_every_lane(box_at(boxes, anchor))
+def _decode(rule: DetectRule, box: Any, anchors: Array, anchor: int) -> Any:
     if len(anchors):
         box = formulas.decode(maths, box, in_every_lane(box_at(anchors, anchor)), rule.variances)
-    return formulas.clip(lanes, box, rule.window)
+    return box
 
 
 @inline

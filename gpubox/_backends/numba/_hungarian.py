@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import Array
-from ..._core import formulas, queries
+from ..._core import formulas, outputs, queries
 from ..pairing import linear_sum_assignment
 from ..protocol import BACKGROUND_LABEL, BACKGROUND_MATCH, Batch, QueryRule
 from ._compile import compile_formulas, inline, kernel
@@ -38,7 +38,7 @@ _LOG_TOTAL = 4  # The row after a query's corners.
 def match_queries(
     rule: QueryRule, batch: Batch, predicted: Array, scores: Array, targets: Sequence[Array]
 ) -> bool:
-    (boxes, labels, *_), matches = batch, targets[2]
+    (boxes, labels, *_), matches, given = batch, targets[2], scores
     predicted, scores = for_kernels(predicted), for_kernels(scores)
     (problems, count), settings = matches.shape, tuple(rule)
     is_sound = np.ones(matches.shape, bool)
@@ -59,7 +59,9 @@ def match_queries(
     nanoseconds = _NANOSECONDS_PER_PAIR * pairs - _NANOSECONDS_FOR_THE_GIL * problems
     run_threaded(work, problems, nanoseconds, iter(range(problems)))
     _write_targets(boxes, labels, predicted, tuple(targets))
-    return not is_sound.all()
+    if rule.from_logits or is_sound.all():
+        return False
+    return bool(outputs.is_misread(given[~is_sound].astype(np.float32)).any())
 
 
 @kernel

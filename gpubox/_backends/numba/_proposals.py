@@ -33,13 +33,13 @@ def match_proposals(
     variances: tuple[float, ...],
     batch: Batch,
     targets: Sequence[Array],
-) -> float:
+) -> bool:
     images, count = targets[0].shape
     nanoseconds = count * (images + 0.15 * np.count_nonzero(batch.labels))
     arguments = proposals, positive_from, variances, batch.boxes, batch.labels, tuple(targets)
-    reaches = np.empty(images * -(-count // _CHUNK), np.float32)  # One for each task.
-    run_threaded(_match, len(reaches), nanoseconds, *arguments, reaches)
-    return float(reaches.max())
+    is_faulty = np.zeros(1, bool)
+    run_threaded(_match, images * -(-count // _CHUNK), nanoseconds, *arguments, is_faulty)
+    return bool(is_faulty[0])
 
 
 @kernel
@@ -51,23 +51,24 @@ def _match(
     boxes: Array,
     labels: Array,
     targets: Any,
-    reaches: Array,
+    is_faulty: Array,
 ) -> None:
     count = proposals.shape[1]
     chunks, rows = -(-count // _CHUNK), np.empty(boxes.shape[1], np.int32)
     spare = np.empty((WIDTH, 4), np.float32)
-    for task in draw(counter, len(reaches)):
+    for task in draw(counter, len(proposals) * chunks):
         image, first = task // chunks, task % chunks * _CHUNK
         own_boxes, own_labels, found = boxes[image], labels[image], 0
         for row in range(len(own_boxes)):
             rows[found] = row
             found += formulas.is_valid_gt(box_at(own_boxes, row), own_labels[row])
-        offsets, reach = targets[1][image], lanes.full(np.float32(0))
+        offsets = targets[1][image]
         set_bytes(offsets[first : first + _CHUNK], 0)
 
         for start in range(first, min(first + _CHUNK, count), WIDTH):
             own = _read_rows(proposals[image], start)
-            reach = lanes.maximum(reach, outputs.max_coordinate(lanes, own))
+            if lanes.bits(outputs.is_inverted(own)):
+                is_faulty[0] = True
             best, match = _best_boxes(own, own_boxes, rows[:found])
             is_valid_box = formulas.is_valid_box(own)
             is_positive = is_valid_box & (best >= positive_from)
@@ -80,7 +81,6 @@ def _match(
             match = lanes.where(is_positive, match, BACKGROUND_MATCH)
             store(targets[0], (image, start), lanes.where(is_valid_box, label, IGNORED_LABEL))
             store(targets[2], (image, start), lanes.where(is_valid_box, match, IGNORED_MATCH))
-        reaches[task] = lanes.largest(reach)
 
 
 @inline

@@ -22,11 +22,10 @@ def detect(
     for image in range(len(scores)):
         own = [part[image] for part in found[:3]]
         found[3][image] = _detect_image(anchors, rule, boxes[image], scores[image], *own)
-    return not (
-        outputs.is_coordinate(np.array([boxes.min(), boxes.max()])).all()
-        and outputs.is_probability(np.array([scores.min(), scores.max()])).all()
-        and (not rule.sums_rows or outputs.is_whole(np.einsum("bac->ba", scores)).all())
-    )
+    if rule.sums_rows and outputs.is_misread_sum(np.einsum("bac->ba", scores)).any():
+        return True
+    are_probabilities = scores.min() >= 0 and scores.max() <= 1  # Far quicker than testing each.
+    return not are_probabilities and bool(outputs.is_misread(scores).any())
 
 
 def _detect_image(
@@ -38,7 +37,8 @@ def _detect_image(
     out_scores: Array,
     out_labels: Array,
 ) -> int:
-    table = scores[:, rule.first_class :].T.copy()  # Its order is that of equal scores.
+    # Its order is that of equal scores.
+    table = scores[:, rule.first_class : rule.first_class + rule.classes].T.copy()
     if rule.top_k < len(boxes):
         for row in table:
             row[~(row > rule.score_above)] = 0
@@ -49,11 +49,13 @@ def _detect_image(
         best = np.sort(highest(values, min(wanted, len(values))))
         best = best[falling_order(values[best])]
         classes, rows = np.divmod(places[best], len(boxes))
-        corners = boxes[rows].T
+        corners = predicted = boxes[rows].T
         if anchors is not None:
             corners = formulas.decode(NUMPY_NAMESPACE, corners, anchors[rows].T, rule.variances)
+        kept = np.flatnonzero(outputs.is_detectable(predicted, corners, values[best]))
         corners = np.stack(formulas.clip(np, corners, rule.window), -1)
-        kept = survivors(corners, classes, rule.iou_above)[: len(out_boxes)]
+        if len(kept):
+            kept = kept[survivors(corners[kept], classes[kept], rule.iou_above)[: len(out_boxes)]]
         if len(kept) == len(out_boxes) or wanted >= len(values):
             count = len(kept)
             out_boxes[:count], out_scores[:count] = corners[kept], values[best[kept]]

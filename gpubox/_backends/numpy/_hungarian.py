@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._arrays import Array
-from ..._core import formulas, queries
+from ..._core import formulas, outputs, queries
 from ..pairing import linear_sum_assignment
 from ..protocol import BACKGROUND_MATCH, Batch, QueryRule
 
@@ -31,7 +31,8 @@ def match_queries(
         is_sound &= formulas.is_finite(guesses)
         costs = queries.pair_cost(np, of_class, guesses, truth[rows].T[..., None], rule.weights)
         linear_sum_assignment(costs, rows, is_sound, rule.groups, own)
-        is_faulty |= not is_sound.all()
+        if not (rule.from_logits or is_sound.all()):
+            is_faulty |= bool(outputs.is_misread(scores[index][:, classes[rows] - 1]).any())
 
         paired = np.flatnonzero(own >= 0)
         labels[index, paired], boxes[index, paired] = classes[own[paired]], truth[own[paired]]

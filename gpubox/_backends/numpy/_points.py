@@ -153,8 +153,8 @@ class _Image:
         """The usable candidates of all boxes, whose costs this works out."""
         pool = np.unique(np.concatenate([self.valid[:0], *candidates.values()]))
         predicted, scores, objectness = self._read(pool, slice(None))
+        scores = outputs.unmasked(np, scores)
         usable = shared.is_usable(predicted, 0, objectness) & outputs.is_probability(scores).all(1)
-        self.is_faulty |= not usable.all()
         costs = self.module.class_cost(np, scores, objectness[:, None]).sum(axis=1)
         self.point_cost[pool] = np.where(usable, costs, np.nan)
         return pool[usable]
@@ -188,7 +188,10 @@ class _Image:
 
         def as_probabilities(values: Array) -> Array:
             values = values.astype(np.float32)
-            return shared.probability(np, values) if self.rule.from_logits else values
+            if self.rule.from_logits:
+                return shared.probability(np, values)
+            self.is_faulty |= bool(outputs.is_misread(values).any())
+            return values
 
         return (
             shared.scaled(np, boxes[points].astype(np.float32).T, self.rule.scale),
@@ -202,7 +205,6 @@ class _Image:
         box: Any = tuple(np.full(len(points), side) for side in self.boxes[row])
         overlap = self.module.overlap(np, box, others)
         usable = shared.is_usable(others, score, objectness) & ~np.isnan(self.point_cost[points])
-        self.is_faulty |= not usable.all()
         point = Point(*(part[points] for part in self.points))
         return Pair(box, point, overlap, score, objectness, self.point_cost[points]), usable
 

@@ -17,7 +17,7 @@ def match_proposals(
     variances: formulas.Box,
     batch: Batch,
     targets: Sequence[Array],
-) -> float:
+) -> bool:
     rule = MatchRule(positive_from, positive_from, Force.NONE, (1, 1))
     for image, own in enumerate(proposals):
         one, is_valid_box = slice(image, image + 1), formulas.is_valid_box(own.T)
@@ -25,4 +25,4 @@ def match_proposals(
         truth = Batch(batch.boxes[one], batch.labels[one], None, None)
         assign(np.where(is_valid_box, own.T, 0), rule, variances, truth, (labels, offsets, matches))
         labels[0, ~is_valid_box], matches[0, ~is_valid_box] = IGNORED_LABEL, IGNORED_MATCH
-    return float(outputs.max_coordinate(np, proposals.T).max())
+    return bool(outputs.is_inverted(proposals.T).any())

@@ -1,10 +1,11 @@
 """The types that rules work on, and the formulas that several of them use."""
 
+import math
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ..formulas import Box, is_finite
-from ..outputs import is_coordinate, is_probability
+from ..outputs import is_probability
 
 DYNAMIC_SUMMANDS = 10
 
@@ -64,8 +65,8 @@ def scaled(_: Any, box: Box, scale: Box) -> Box:
 
 
 def probability(xp: Any, logit: Any) -> Any:
-    """For a logit that is not finite, something that is no probability."""
-    return xp.where(is_coordinate(logit), 1.0 / (1.0 + xp.exp(0.0 - logit)), logit * 0.0 - 1.0)
+    """A logit that is not finite stays as it is, and so is no probability."""
+    return xp.where(abs(logit) < math.inf, 1.0 / (1.0 + xp.exp(0.0 - logit)), logit)
 
 
 def is_usable(predicted: Box, score: Any, objectness: Any) -> Any:

@@ -75,6 +75,9 @@ inline int atomicMax(int* address, int value) {
 inline unsigned long long atomicMax(unsigned long long* address, unsigned long long value) {
     return emulator::atomically(address, [=](auto old) { return max(old, value); });
 }
+inline unsigned atomicMax(unsigned* address, unsigned value) {
+    return emulator::atomically(address, [=](unsigned old) { return max(old, value); });
+}
 inline unsigned atomicMin(unsigned* address, unsigned value) {
     return emulator::atomically(address, [=](unsigned old) { return min(old, value); });
 }

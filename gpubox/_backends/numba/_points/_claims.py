@@ -162,15 +162,16 @@ def fill_pool(rule: Any, image: Image, claims: Claims) -> None:
             objectness = lanes.full(np.float32(1))
             if len(image.objectness):
                 objectness = as_probability(image, lanes.full(image.objectness[point]))
+            own_scores = image.scores[point * classes : (point + 1) * classes]
             for start in range(0, classes, WIDTH):
-                scores = as_probability(image, load_or(image.scores, point * classes + start, 0))
-                scores = lanes.where(indices_from(start) < classes, scores, 0)
+                scores = as_probability(image, load_or(own_scores, start, 0))
+                scores = outputs.unmasked(lanes, scores)
                 sound = sound & outputs.is_probability(scores)
                 terms = rule.class_cost(quick, scores, objectness)
                 costs = costs + lanes.where(indices_from(start) < classes, terms, 0)
             predicted = others_at(image, lanes.full(np.int32(point)))
             if lanes.count(sound & shared.is_usable(predicted, objectness, objectness)) < WIDTH:
-                image.point_cost[point], image.is_faulty[0] = np.nan, True
+                image.point_cost[point] = np.nan
                 continue
             image.point_cost[point], claims.pool[count] = lanes.total(costs), point
             for axis in range(4):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._arrays import Array
-from ...._core import formulas
+from ...._core import formulas, outputs
 from ...._core.rules import grid, shared
 from ...._core.rules.shared import Pair, Point
 from .._compile import compile_formulas, inline
@@ -120,7 +120,11 @@ def others_at(image: Image, indices: Any) -> Any:
 
 @inline
 def as_probability(image: Image, values: Any) -> Any:
-    return shared.probability(quick, widen(values)) if image.from_logits else widen(values)
+    if image.from_logits:
+        return shared.probability(quick, widen(values))
+    if lanes.bits(outputs.is_misread(widen(values))):
+        image.is_faulty[0] = True
+    return widen(values)
 
 
 @inline
@@ -139,8 +143,6 @@ def pair_at(
             if len(image.objectness):
                 objectness = as_probability(image, gather(image.objectness, indices))
         usable = shared.is_usable(others, score, objectness) & (point_cost == point_cost)
-        if lanes.count(usable) < WIDTH:
-            image.is_faulty[0] = True
     overlap = rule.overlap(quick, box, others)
     pair = Pair(box, points_at(image, indices), overlap, score, objectness, point_cost)
     matching_score = rule.matching_score(quick, pair, in_every_lane(image.settings))
