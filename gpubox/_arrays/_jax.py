@@ -1,7 +1,6 @@
 """JAX arrays and tracers."""
 
 from collections.abc import Callable
-from functools import cache, partial
 from typing import Any
 
 import jax
@@ -9,7 +8,7 @@ import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 
-from . import gpu, private
+from . import gpu
 from ._framework import Framework, copy_out
 from ._library import Array
 
@@ -47,7 +46,12 @@ class Jax(Framework):
 
     def wrap(self, plain: Array) -> Array:
         if isinstance(plain, np.ndarray):
-            return _host_importer()(plain)
+            # Left uncommitted where that is safe, a result can meet arrays on any other device.
+            is_default = jax.default_backend() == "cpu"
+            with jax.ensure_compile_time_eval():  # An aligned array is not copied.
+                return jax.device_put(
+                    plain, None if is_default else jax.local_devices(backend="cpu")[0]
+                )
         # DLPack makes JAX wait for CuPy's stream, but JAX may release the buffer as soon as its
         # reads are queued, after which CuPy's pool would reuse it.
         with jax.ensure_compile_time_eval(), gpu.Scope(plain.device.id):
@@ -83,20 +87,6 @@ class Jax(Framework):
         self, allowed: Array, quick: Callable[[], Array], general: Callable[[], Array]
     ) -> Array:
         return jax.lax.cond(allowed.all(), quick, general)
-
-
-@cache
-def _host_importer() -> Callable[[Array], Array]:
-    """The quickest way to adopt a NumPy array. No way copies one that is aligned."""
-    cpu = jax.local_devices(backend="cpu")[0]
-    # Left uncommitted where that is safe, a result can meet arrays on any other device.
-    committed = jax.default_backend() != "cpu"
-    try:
-        adopt = private.jax_host_importer(cpu, committed)
-        adopt(np.zeros(1))
-    except (ImportError, AttributeError, TypeError):
-        return partial(jax.device_put, device=cpu if committed else None)
-    return adopt
 
 
 LIBRARY = Jax()
