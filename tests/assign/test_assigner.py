@@ -210,6 +210,7 @@ def test_ssd_bboxes_encode_sees_anchors_and_settings_change():
     assert gpubox.ssd_bboxes_encode(rows, anchors)[0].tolist() == [0, 7]
     assert gpubox.ssd_bboxes_encode(rows, anchors, 0.1)[0].tolist() == [7, 7]
     assert gpubox.ssd_bboxes_encode(rows, anchors, 0.9, force=None)[0].tolist() == [0, 0]
+    assert gpubox.ssd_bboxes_encode(rows, anchors, 0.9)[0].tolist() == [0, 7]
 
 
 @pytest.mark.parametrize("force", FORCES)

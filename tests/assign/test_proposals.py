@@ -104,6 +104,12 @@ def test_the_sample_is_the_oracles(backend, rng, count, fraction, seed, dtype):
         assert np.flatnonzero(keep[image]).tolist() == expected
 
 
+@pytest.mark.parametrize(("count", "fraction", "positives"), [(7, 0.25, 1), (3, 0.3, 0)])
+def test_the_share_of_positives_is_rounded_down(count, fraction, positives):
+    keep = sample_balanced([1] * 10 + [0] * 10, count, fraction, seed=0)
+    assert (keep[:10].sum(), keep[10:].sum()) == (positives, count - positives)
+
+
 def test_a_floor_that_lists_too_few_keys_changes_nothing():
     labels = np.zeros((2000, 50), "i4")  # For a sample of 1, the floor misses in one row of 60.
     found, expected = (sample_balanced(labels, 1, seed=3, backend=b) for b in ("numba", "numpy"))

@@ -12,6 +12,7 @@ from tests.support.strategies import generators, smooth_boxes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside all anchors")
 POINTS = gpubox.anchors.points((32, 48), (8, 16), pixels=True)
+FAST_BACKENDS = pytest.mark.parametrize("backend", ["numba", "cuda"], indirect=True)
 
 
 def hungarian(options, weights, groups, *arrays):
@@ -44,6 +45,7 @@ def multibox(options, logits, offsets, labels, wanted, ratio):
     return loss, gradients[1]  # Spoiled logits make ties in mining.
 
 
+@FAST_BACKENDS
 @settings(max_examples=3 * settings().max_examples)
 @given(rng=generators)
 @pytest.mark.parametrize("name", RULES)
@@ -60,6 +62,7 @@ def test_point_rules(backend, name, rng):
     compare(backend, assign, rng, (scene.boxes[:, :1] + 3, sizes, *arrays))
 
 
+@FAST_BACKENDS
 @pytest.mark.parametrize("function", [hungarian, proposals, sample, focal, multibox])
 @settings(max_examples=3 * settings().max_examples)
 @given(rng=generators)

@@ -10,6 +10,8 @@ from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpubox
+from gpubox._dispatch.operation import execute
+from gpubox._losses._focal import FocalGradient
 from tests.oracles.losses import focal, multibox, scene
 
 DTYPES = {"f8": 1e-11, "f4": 1e-5, "f2": 1e-3, bfloat16: 8e-3}  # And their gradients' tolerance.
@@ -52,6 +54,13 @@ def test_focal_settings(backend, options, soft):
     logits, _, targets, quality = scene()
     targets.labels[0, 0] = logits.shape[-1]
     check_focal(backend, logits, targets.labels, quality=quality if soft else None, **options)
+
+
+def test_focal_gradient_is_scaled_by_the_upstream_gradient(backend):
+    logits, _, targets, quality = scene()
+    backward = FocalGradient(alpha=0.25, gamma=2.0, backend=backend)  # What autograd runs.
+    (found,) = execute(backward, (logits, targets.labels, quality, np.array(-3, "f4")))
+    assert_allclose(found, -3 * focal(logits, targets.labels, quality=quality)[1], 1e-5, 1e-6)
 
 
 @pytest.mark.parametrize("ratio", [0, 1.5, 1000])
