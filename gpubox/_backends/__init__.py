@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from .._arrays.gpu import INSTALL_HINT
+from .fallback import WithFallback
 from .protocol import HostBackend
 
 _REMEDIES = {
@@ -37,8 +38,11 @@ def named_backend(name: str) -> Any:
     return backend
 
 
+@cache
 def fastest_host_backend() -> HostBackend:
-    return _load("numba")[0] or named_backend("numpy")
+    numba, problem = _load("numba")
+    backend: Any = named_backend("numpy") if problem else WithFallback(numba)
+    return backend
 
 
 def backend_problems() -> dict[str, str | None]:

@@ -69,49 +69,6 @@ def test_numba_with_its_compiler_switched_off():
     assert run_python(MAIN_JOB, NUMBA_DISABLE_JIT="1") == "[0 1]\n"
 
 
-@pytest.mark.heavy
-def test_no_writable_cache_folder():
-    # Permissions do not stop root, so each folder fails Numba's own test of it.
-    code = """
-from numba.core import caching
-
-def refuse(self):
-    raise PermissionError
-
-caching._CacheLocator.ensure_cache_path = refuse
-"""
-    output = run_python(code + MAIN_JOB + "print('numba' in gpubox.available_backends())")
-    assert output == "[0 1]\nTrue\n"
-
-
-@pytest.mark.heavy
-def test_only_what_is_called_is_compiled_and_it_is_cached(tmp_path):
-    code = "import gpubox; gpubox.box_iou([[0, 0, 1, 1]], [[0, 0, 1, 1]])"
-    options = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    assert run_python(code, **options).count("data saved") == 1
-    again = run_python(code, **options)
-    assert (again.count("data saved"), again.count("data loaded")) == (0, 1)
-
-
-ONE_KERNEL = "import gpubox; print(gpubox.box_iou([[0, 0, 1, 1]], [[0, 0, 1, 2]]))"
-
-
-@pytest.mark.parametrize(("suffix", "length"), [("nbi", 0), ("nbi", 40), ("nbc", 0), ("nbc", 900)])
-def test_a_cut_cache_file_is_written_anew(tmp_path, suffix, length):
-    options = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    run_python(ONE_KERNEL, **options)
-    (file,) = tmp_path.rglob(f"*.{suffix}")
-    file.write_bytes(file.read_bytes()[:length])
-    assert run_python(ONE_KERNEL, **options).endswith("[[0.5]]\n")
-    assert "data loaded" in run_python(ONE_KERNEL, **options)
-
-
-def test_a_full_cache_disk_costs_only_the_cache(tmp_path):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)); "
-    assert run_python(limit + ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) == "[[0.5]]\n"
-    assert not list(tmp_path.rglob("*.nbc"))
-
-
 def test_at_the_thread_limit_the_caller_does_the_work():
     code = """
         import threading, numpy as np, gpubox

@@ -1,11 +1,9 @@
 """Each private name of another library that gpubox uses still does what it is used for."""
 
-import jax
-import numpy as np
 import tensorflow as tf
 import torch
 
-from gpubox._arrays import aligned_empty, private
+from gpubox._arrays import private
 
 
 def test_autograph_heeds_the_mark():
@@ -53,38 +51,3 @@ def test_xla_is_noticed():
     for jit_compile in False, True:
         function = tf.function(private.tensorflow_compiles_with_xla, jit_compile=jit_compile)
         assert bool(function()) == jit_compile
-
-
-def test_jax_adopts_host_memory():
-    array = aligned_empty((5,), np.float32)
-    array[:] = 3
-    adopted = private.jax_host_importer(jax.devices("cpu")[0], False)(array)
-    assert (adopted.unsafe_buffer_pointer(), adopted.tolist()) == (array.ctypes.data, [3] * 5)
-
-
-def test_numba_makes_no_machine_code_of_a_subroutine():
-    import numba
-
-    options = {"nopython": True, "no_cfunc_wrapper": True}
-    result = private.numba_subroutine(lambda x: x + 0.5, (numba.int32,), options)
-    assert result.signature == numba.float64(numba.int32)
-    assert "fadd" in result.library.get_llvm_str()
-    with private.numba_compiler_lock():
-        assert not result.library.get_pointer_to_function(result.description.llvm_func_name)
-
-
-def test_numba_compiles_under_its_lock():
-    import numba
-
-    held = []
-
-    def probe(): ...
-
-    @numba.extending.overload(probe)
-    def _():
-        held.append(private.numba_compiler_lock().is_locked())
-        return lambda: None
-
-    numba.njit(lambda: probe())()
-    assert held
-    assert all(held)

@@ -14,7 +14,6 @@ from ..._core.ranking import ranking_dtype
 from ..protocol import FocalBatch, FocalRule
 from ._compile import inline, kernel
 from ._loss_rows import AHEAD, STAGE, FlatRows, flatten, new_stage, plan_blocks, read, scale_of
-from ._loss_series import Series, are_under, series_of, sum_of
 from ._threads import draw, run_threaded
 from .simd import lanes, quick
 from .simd.halves import for_kernels, narrow
@@ -22,14 +21,13 @@ from .simd.lanes import WIDTH
 from .simd.memory import load, load_or, overwrite, prefetch, set_bytes, store
 
 _Batch = tuple[FlatRows, Array, Array]  # Empty quality stands for none.
-_Rule = tuple[tuple[float, float], float, int, Series]
+_Rule = tuple[tuple[float, float], float, int]
 
 
 def focal_loss(rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
     blocks, rows = plan_blocks(*batch.logits.shape)
     sums = np.empty(blocks)
-    series = series_of(losses.background_loss, rule.power, batch.logits.dtype)
-    arguments = _plain(batch), (rule.weights, rule.gamma, series), rows, sums
+    arguments = _plain(batch), (rule.weights, rule.gamma), rows, sums
     run_threaded(_sum_for(rule.power), blocks, 0.35 * batch.logits.size, *arguments)
     with np.errstate(all="ignore"):
         loss[...] = sums.sum()
@@ -37,8 +35,7 @@ def focal_loss(rule: FocalRule, batch: FocalBatch, loss: Array) -> None:
 
 def focal_gradient(rule: FocalRule, batch: FocalBatch, upstream: Array, gradient: Array) -> None:
     blocks, rows = plan_blocks(*batch.logits.shape)
-    series = series_of(losses.background_gradient, rule.power, batch.logits.dtype)
-    settings = rule.weights, rule.gamma, series
+    settings = rule.weights, rule.gamma
     arguments = _plain(batch), settings, rows, scale_of(upstream), for_kernels(gradient)
     run_threaded(_gradient_for(rule.power), blocks, 0.4 * gradient.size, *arguments)
 
@@ -54,7 +51,7 @@ def _sum_for(power: int) -> Callable[..., None]:
     """With a constant power, the loops hold only their own formula."""
 
     def sum_blocks(counter: Array, batch: _Batch, settings: Any, rows: int, sums: Array) -> None:
-        rule = settings[0], settings[1], power, settings[2]
+        rule = settings[0], settings[1], power
         step, stage = _rows_in_a_stage(batch[0]), new_stage(batch[2], batch[0][2])
         for block in draw(counter, len(sums)):
             labels, total = batch[1][: (block + 1) * rows], 0.0
@@ -71,7 +68,7 @@ def _gradient_for(power: int) -> Callable[..., None]:
     def write_blocks(
         counter: Array, batch: _Batch, settings: Any, rows: int, scale: float, gradient: Array
     ) -> None:
-        rule = settings[0], settings[1], power, settings[2]
+        rule = settings[0], settings[1], power
         step, stage = _rows_in_a_stage(batch[0]), new_stage(batch[2], batch[0][2])
         for block in draw(counter, -(-len(batch[1]) // rows)):
             labels, width = batch[1][: (block + 1) * rows], batch[0][2]
@@ -90,18 +87,14 @@ def _rows_in_a_stage(logits: FlatRows) -> int:
 
 
 @inline
-def _fill(logits: FlatRows, row: int, size: int, series: Series, stage: Array) -> float:
-    """Put `size` logits and their odds into the stage, and a vector that costs nothing after them.
-
-    Gives the series' bound, or minus infinity if the first logits show that it is not worth trying.
-    """
+def _fill(logits: FlatRows, row: int, size: int, stage: Array) -> None:
+    """Stage `size` logits and their odds, and after them a vector that costs nothing."""
     values, stride, _ = logits
     for start in range(0, size, WIDTH):
         own = read(values, row * stride + start)
         overwrite(stage, (0, start), own)
         overwrite(stage, (1, start), losses.lesser_odds(quick, own))
     _strike_out(stage, size, WIDTH)
-    return series[0] if are_under(load(stage, (0, 0)), series[0]) else -np.inf
 
 
 @inline
@@ -119,11 +112,11 @@ def _target(quality: Array, row: int) -> Any:
 
 @inline
 def _sum_stage(batch: _Batch, rule: _Rule, row: int, labels: Array, stage: Array) -> float:
-    (weights, gamma, power, series), width = rule, batch[0][2]
+    (weights, gamma, power), width = rule, batch[0][2]
     size, positives = len(labels) * width, 0.0
     if _are_ignored(labels):
         return 0.0
-    bound = _fill(batch[0], row, size, series, stage)
+    _fill(batch[0], row, size, stage)
     for start in range(0, len(labels), WIDTH):
         for lane in lanes.each(~(load_or(labels, start, 0) == 0)):
             first, label = (start + lane) * width, labels[start + lane]
@@ -141,10 +134,7 @@ def _sum_stage(batch: _Batch, rule: _Rule, row: int, labels: Array, stage: Array
         partial = lanes.zeros_like(load(stage, (0, 0)))
         for start in range(first, min(first + STAGE, size), WIDTH):
             logits, odds = load(stage, (0, start)), load(stage, (1, start))
-            if power > 0 and are_under(logits, bound):
-                partial = partial + sum_of(series, odds, power)
-            else:
-                partial = partial + losses.background_loss(quick, logits, odds, gamma, power)
+            partial = partial + losses.background_loss(quick, logits, odds, gamma, power)
         background = background + lanes.astype(partial, np.float64)
     return weights[0] * lanes.total(background) + positives
 
@@ -167,18 +157,15 @@ def _write_stage(
     stage: Array,
 ) -> None:
     """The last vector may reach into the `gradients` of the next stage, which are written later."""
-    (weights, gamma, power, series), width = rule, batch[0][2]
+    (weights, gamma, power), width = rule, batch[0][2]
     size = len(labels) * width
     if _are_ignored(labels):
         set_bytes(gradients[:size], 0)
         return
-    bound = _fill(batch[0], row, size, series, stage)
+    _fill(batch[0], row, size, stage)
     for start in range(0, size, WIDTH):
         logits, odds = load(stage, (0, start)), load(stage, (1, start))
-        if power > 0 and are_under(logits, bound):
-            gradient = sum_of(series, odds, power)
-        else:
-            gradient = losses.background_gradient(quick, logits, odds, gamma, power)
+        gradient = losses.background_gradient(quick, logits, odds, gamma, power)
         prefetch(gradients, start + AHEAD)
         store(gradients, start, narrow(gradient * (weights[0] * scale), gradients))
 

@@ -15,7 +15,7 @@ from ._threads import draw, run_threaded
 from .simd import lanes, quick
 from .simd.halves import for_kernels, narrow, widen
 from .simd.lanes import WIDTH
-from .simd.memory import gather, indices_from, load, load_or, overwrite, set_bytes, store, view
+from .simd.memory import gather, indices_from, load, load_or, overwrite, set_bytes, store
 
 _SHORT_ROW = 12
 _SURE_BELOW = 1e37  # A sum of exponentials under this holds none that `quick.exp` has capped.
@@ -153,7 +153,7 @@ def _sum(
     divisor: Array,
 ) -> None:
     classes, boxes, positives = lanes.full(0.0), lanes.full(0.0), 0
-    mask = view(keep, np.uint8)
+    mask = keep.view(np.uint8)
     for start in range(0, len(labels), WIDTH):
         own = load_or(entropy, start, 0)
         kept = ~((load_or(mask, start, 0) == 0) & (own == own))

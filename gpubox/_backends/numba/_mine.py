@@ -18,7 +18,7 @@ from ._threads import draw, run_threaded
 from .simd import lanes
 from .simd.compact import store_selected
 from .simd.lanes import WIDTH
-from .simd.memory import indices_from, load, load_or, prefetch, store, view
+from .simd.memory import indices_from, load, load_or, prefetch, store
 
 _SAMPLE_SCALE, _SIGMAS = 0.6, 2.0
 _STAYS_CACHED = 1 << 16
@@ -53,7 +53,7 @@ def _mine(
     room = losses.shape[1] + 2 * WIDTH
     # Losses are turned into keys in place, so the two arrays are one piece of memory.
     keys = np.empty(room, key_type.dtype)
-    near = _Shortlist(view(keys, losses.dtype), keys, np.empty(room, np.int32))
+    near = _Shortlist(keys.view(losses.dtype), keys, np.empty(room, np.int32))
     for row in draw(counter, len(losses)):
         _mine_row(losses[row], labels[row], ratio, at_least, near, keep[row])
 

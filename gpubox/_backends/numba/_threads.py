@@ -16,8 +16,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl, lower_builtin
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
 _NANOSECONDS_PER_THREAD = 45_000  # Less work does not repay waking a helper and waiting for it.
 
@@ -121,9 +120,9 @@ def draw(_: Any, counter: Any, count: Any) -> Any:
 
 
 @lower_builtin("iternext", _Tasks)
-@iternext_impl(RefType.UNTRACKED)
-def _next_task(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+def _next_task(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     tasks = cgutils.create_struct_proxy(_Tasks())(context, builder, value=args[0])
-    task = builder.atomic_rmw("add", tasks.counter, tasks.count.type(1), "monotonic")
-    result.set_valid(builder.icmp_signed("<", task, tasks.count))
-    result.yield_(task)
+    step = cgutils.create_struct_proxy(signature.return_type)(context, builder)
+    step.first = builder.atomic_rmw("add", tasks.counter, tasks.count.type(1), "monotonic")
+    step.second = builder.icmp_signed("<", step.first, tasks.count)  # Whether the loop goes on.
+    return step._getvalue()

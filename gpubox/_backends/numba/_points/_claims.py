@@ -22,7 +22,6 @@ from ..simd.memory import (
     load_boxes,
     load_or,
     store,
-    view,
 )
 from ._pairs import (
     NEVER,
@@ -121,7 +120,7 @@ def _claim_best(rule: Any, image: Image, claims: Claims, row: int, top_k: int) -
     # Scores lie far apart in memory. Taking each for 1 gives a bound that rules out most.
     prunes = count > _WORTH_PRUNING and top_k <= WIDTH
     rate(rule, image, row, 0, count, not prunes)
-    _bid(image, claims, row, count, view(image.overlaps, np.int32))
+    _bid(image, claims, row, count, image.overlaps.view(np.int32))
     if prunes:
         count = _prune(rule, image, row, count, top_k)
         rate(rule, image, row, 0, count, True)

@@ -13,12 +13,11 @@ from ...._core.rules import shared
 from ...._core.rules.shared import Selection
 from ...protocol import BACKGROUND_LABEL, BACKGROUND_MATCH, Batch, PointGrid, PointRule, Predictions
 from .._compile import compile_formulas, inline, inline_by_type, kernel
-from .._reference import by_reference
 from .._threads import draw, run_threaded
 from ..simd import lanes
 from ..simd.halves import for_kernels
 from ..simd.lanes import WIDTH
-from ..simd.memory import box_at, in_every_lane, in_first_lane, set_bytes, view
+from ..simd.memory import box_at, in_every_lane, in_first_lane, set_bytes
 from . import _targets as targets_of
 from ._claims import CLAIM, Claims, fill_pool
 from ._pairs import Image
@@ -94,9 +93,9 @@ def _assign_images(
     options, (levels, points, anchors), (boxes, labels, sizes), outputs = job
     how, (others, scores, objectness, classes, other_scale) = PointRule(*options), outputs
     floats, (pixels, maxima), wide = scratch
-    integers, per_row = view(floats[6:], np.int32), view(maxima[2:], np.int32)
+    integers, per_row = floats[6:].view(np.int32), maxima[2:].view(np.int32)
     columns, last, counts, bids = per_row[0], per_row[1], wide[:2], wide[2:]
-    per_box = by_reference(targets_of.PerBox(maxima[0], maxima[1], last))
+    per_box = targets_of.PerBox(maxima[0], maxima[1], last)
     a, b, c, d = how.settings
     settings = np.float32(a), np.float32(b), np.float32(c), np.float32(d)
     set_bytes(bids, 0)
@@ -106,13 +105,13 @@ def _assign_images(
         given, matches = (boxes[index], labels[index]), out[2]
         height = sizes[index % len(sizes), 0] * np.float32(how.scale[1])
         width = sizes[index % len(sizes), 1] * np.float32(how.scale[0])
-        image = by_reference(Image(
+        image = Image(
             levels, points, others[index % len(others)], other_scale,
             scores[index % len(scores)], classes, objectness[index % len(objectness)],
             how.from_logits, settings, (height, width), pixels, columns,
             floats[4], integers[0], floats[5], integers[1], is_faulty,
-        ))  # fmt: skip
-        claims = by_reference(Claims(matches, bids, integers[2], integers[3], floats, counts))
+        )  # fmt: skip
+        claims = Claims(matches, bids, integers[2], integers[3], floats, counts)
         set_bytes(out[0], BACKGROUND_LABEL)
         set_bytes(out[1], 0)
         set_bytes(matches, BACKGROUND_MATCH)

@@ -11,7 +11,7 @@ from ...protocol import BACKGROUND_MATCH, IGNORED_LABEL, IGNORED_MATCH
 from .._compile import inline
 from ..simd import lanes, quick
 from ..simd.lanes import WIDTH
-from ..simd.memory import box_at, gather, gather_rows, in_every_lane, store, view
+from ..simd.memory import box_at, gather, gather_rows, in_every_lane, store
 from ._claims import CONTESTED, Claims, highest_bidder
 from ._pairs import Image, level_at, list_around, listed_from, pair_at, points_at, runs_of
 
@@ -48,7 +48,7 @@ def keep_best(
     rule: Any, image: Image, claims: Claims, per_box: PerBox, count: int, keep: int
 ) -> int:
     """Leave each box its `keep` best usable points in the list, and note their maxima."""
-    matches, before, matching_scores = claims.matches, claims.claimed, view(image.keys, np.float32)
+    matches, before, matching_scores = claims.matches, claims.claimed, image.keys.view(np.float32)
     for start in range(0, count, WIDTH):
         _, (pair, usable, matching_score) = _pairs_of(rule, image, matches, start, count)
         store(image.overlaps, start, lanes.where(usable, pair.overlap, -1))

@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .._cache import processor_features
 from .lanes import WIDTH, call_llvm, pack
 from .memory import locate, shuffle
 
@@ -18,9 +19,7 @@ def store_selected(_: Any, array: Any, index: Any, values: Any, mask: Any) -> An
     """Write the masked integer lanes side by side. The rest of sixteen may be overwritten."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        features = (
-            context.codegen().magic_tuple()[2].split(",") if values.dtype == types.int32 else ()
-        )
+        features = processor_features() if values.dtype == types.int32 else []
         way = (
             _with_avx512
             if "+avx512f" in features

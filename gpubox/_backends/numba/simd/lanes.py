@@ -15,9 +15,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl, lower_builtin
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 
@@ -66,12 +64,9 @@ def _define_binary(function: Any, emit: Callable[..., Any], gives_mask: bool = F
         lanes = {given for given in (a, b) if isinstance(given, Lanes)}
         return lanes.pop() if len(lanes) == 1 else None
 
-    class Typing(AbstractTemplate):
-        key, metadata = function, {"target": "cpu"}  # So it is tried before dozens of Numba's own.
-
-        def generic(self, operands: Any, _: Any) -> Any:
-            lanes = common(*operands) if len(operands) == 2 else None
-            return lanes and (MASK if gives_mask else lanes)(*operands)
+    def result(a: Any, b: Any) -> Any:
+        lanes = common(a, b)
+        return MASK if lanes and gives_mask else lanes
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = common(*signature.args)
@@ -81,7 +76,7 @@ def _define_binary(function: Any, emit: Callable[..., Any], gives_mask: bool = F
         )
         return emit(builder, isinstance(lanes.dtype, types.Float), a, b)
 
-    infer_global(function, types.Function(Typing))
+    type_callable(function)(lambda _: result)
     for operands in (
         (Lanes, Lanes),
         (Lanes, types.Number),
@@ -171,11 +166,7 @@ def _elementwise(name: str, operands: int = 1) -> Any:
         values = [spread(context, builder, *pair, signature.return_type) for pair in pairs]
         return call_llvm(builder, name + ".{}", values[0].type, values[0].type, *values)
 
-    typer: Any = (
-        lambda _, x: (x(x), emit),
-        lambda _, x, y: (x(x, y), emit),
-        lambda _, x, y, z: (x(x, y, z), emit),
-    )[operands - 1]
+    typer: Any = {1: lambda _, x: (x(x), emit), 3: lambda _, x, y, z: (x(x, y, z), emit)}[operands]
     typer.__name__ = name
     return intrinsic(typer)
 
@@ -189,7 +180,7 @@ lower_builtin(abs, Lanes)(
 )
 multiply_add = _elementwise("fmuladd", 3)  # Fused where the processor can, so not bit for bit.
 # These go to the C library, one lane at a time.
-slow_exp, slow_log, slow_atan2 = _elementwise("exp"), _elementwise("log"), _elementwise("atan2", 2)
+slow_exp, slow_log = map(_elementwise, ("exp", "log"))
 
 
 @intrinsic
@@ -327,9 +318,10 @@ def each(_: Any, mask: Any) -> Any:
 
 
 @lower_builtin("iternext", _SetBits)
-@iternext_impl(RefType.UNTRACKED)
-def _next_bit(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+def _next_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     pending = builder.load(args[0])
-    result.set_valid(builder.icmp_unsigned("!=", pending, _INT64(0)))
-    result.yield_(builder.cttz(pending, cgutils.false_bit))
     builder.store(builder.and_(pending, builder.sub(pending, _INT64(1))), args[0])
+    step = cgutils.create_struct_proxy(signature.return_type)(context, builder)
+    step.first = builder.cttz(pending, cgutils.false_bit)
+    step.second = builder.icmp_unsigned("!=", pending, _INT64(0))  # Whether the loop goes on.
+    return step._getvalue()

@@ -10,6 +10,7 @@ from numba import types
 from .._compile import inline, inline_by_type
 from . import lanes
 from .lanes import floor, maximum, minimum, sqrt, where
+from .memory import indices_from
 
 __all__ = ["atan2", "exp", "floor", "log", "maximum", "minimum", "sqrt", "where"]
 
@@ -71,7 +72,17 @@ def log(x: Any) -> Any:
     return where((x > 0.0) & (x < math.inf), result, special)
 
 
-@for_float32(lanes.slow_atan2)
+@inline
+def _slow_atan2(y: Any, x: Any) -> Any:
+    """LLVM has one for vectors only from version 20."""
+    angles = lanes.zeros_like(x)
+    for lane in range(lanes.WIDTH):
+        angle = math.atan2(lanes.at(y, lane), lanes.at(x, lane))
+        angles = where(indices_from(0) == lane, angle, angles)
+    return angles
+
+
+@for_float32(_slow_atan2)
 def atan2(y: Any, x: Any) -> Any:
     """Not both may be 0, or both infinite."""
     rise, run = abs(y), abs(x)

@@ -10,7 +10,6 @@ import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
-from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
 from .._compile import inline
@@ -241,22 +240,6 @@ def set_bytes(_: Any, array: Any, value: Any) -> Any:
         cgutils.memset(builder, own.data, builder.mul(own.nitems, own.itemsize), byte)
 
     return types.none(array, value), emit
-
-
-@intrinsic
-def view(_: Any, array: Any, dtype: Any) -> Any:
-    """`array.view` for a dtype of the same size. Numba's own takes 0.15 s to compile."""
-    result = array.copy(dtype=dtype.dtype)
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        own, new = context.make_array(array)(context, builder, args[0]), context.make_array(result)
-        new = new(context, builder)
-        for field in "meminfo", "parent", "nitems", "itemsize", "shape", "strides":
-            setattr(new, field, getattr(own, field))
-        new.data = builder.bitcast(own.data, new.data.type)
-        return impl_ret_borrowed(context, builder, result, new._getvalue())
-
-    return result(array, dtype), emit
 
 
 @inline
