@@ -6,9 +6,9 @@ from typing import Any, Literal
 from ._core.arguments import one_of
 from .data import AnnotationError, Dataset, Hint
 from .data._classes import Classes
-from .data._policy import Policy
+from .data._policy import Difficult, OnError, Policy
 from .data._table import Table
-from .data._tree import AnyPath, Tree
+from .data._tree import AnyPath, Request, Tree
 
 # The suffixes of each format's files. Its parser is imported only if some are there.
 FORMATS = {"voc": (".xml",), "coco": (".json",), "yolo": (".txt", ".yaml", ".yml", ".data")}
@@ -21,10 +21,10 @@ def load(
     format: Literal["voc", "coco", "yolo"] | None = None,
     split: str | None = None,
     images: AnyPath | None = None,
-    origin: int | None = None,
-    difficult: Literal["keep", "drop", "ignore"] = "keep",
+    origin: Literal[0, 1] | None = None,
+    difficult: Difficult = "keep",
     encoding: str | None = None,
-    on_error: Literal["raise", "skip"] = "raise",
+    on_error: OnError = "raise",
     progress: bool = False,
 ) -> Dataset:
     """Read Pascal VOC, COCO or YOLO annotations into a `Dataset`.
@@ -51,18 +51,15 @@ def load(
             no file is readable, the classes do not fit the files, or the path is ambiguous.
     """
     policy, tree = Policy(classes, difficult, on_error), Tree(path)
-    options = {"split": split, "images": images, "encoding": encoding, "progress": progress}
-    table = read(tree, format_of(tree, format), origin, all_names=classes is None, **options)
-    return Dataset(table, policy)
+    request = Request(split, images, encoding, progress, classes is None, origin)
+    return Dataset(read(tree, format_of(tree, format), request), policy)
 
 
-def read(tree: Tree, format: str, origin: int | None, all_names: bool, **options: Any) -> Table:
-    """The raw table of a tree. The options are those that every reader takes."""
-    if format == "voc":
-        options["origin"] = 1 if origin is None else origin
-    elif origin not in (None, 0):
+def read(tree: Tree, format: str, request: Request) -> Table:
+    """The raw table of a tree."""
+    if format != "voc" and request.origin not in (None, 0):
         raise ValueError(f"origin is for VOC files; {format.upper()} counts from 0")
-    return _module(format, "_read").read(tree, all_names=all_names, **options)
+    return _module(format, "_read").read(tree, request)
 
 
 def format_of(tree: Tree, stated: str | None) -> str:
@@ -78,17 +75,14 @@ def format_of(tree: Tree, stated: str | None) -> str:
     found = {name: file for name in possible if (file := _module(name, "_layout").recognise(tree))}
     if len(found) == 1:
         return next(iter(found))
-    if not found and "voc" in possible:
-        return "voc"  # whose reader says what is wrong with each file
+    if not found and possible:
+        return possible[0]  # whose reader says what is wrong with the files
     if found:
         both = " or ".join(f"{name.upper()} ({file!r})" for name, file in found.items())
         raise AnnotationError(
             f"{str(tree.path)!r} could be {both}", Hint("Choose with {}", "format")
         )
-    raise AnnotationError(
-        f"no VOC (.xml), COCO (.json) or YOLO (.txt) annotations in {str(tree.path)!r}",
-        Hint("To learn why a file is not taken for one, name the format with {}", "format"),
-    )
+    raise AnnotationError(f"no VOC (.xml), COCO (.json) or YOLO (.txt) files in {str(tree.path)!r}")
 
 
 def _module(format: str, name: str) -> Any:

@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from .._arrays import to_numpy
 from ..data import Dataset
 from ..data._messages import counted
-from ..data._policy import ERROR_MODES
+from ..data._policy import OnError
 from . import _matching, _reading
 from ._files import check_output, protect_dataset
 from ._matching import Matcher
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="OUT.npz", help="the file to write")
     add(
         "--on-error",
-        choices=ERROR_MODES,
+        choices=get_args(OnError),
         default="raise",
         help="stop if there are bad files, or skip them (default: raise)",
     )

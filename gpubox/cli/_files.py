@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..data import Dataset
-from ..data._pictures import PICTURE_SUFFIXES
+from ..data._splits import PICTURE_SUFFIXES
 
 SIGNATURE = "Drawn by gpubox"  # in the header of every picture that a command writes
 
@@ -71,7 +71,8 @@ def _is_among(path: Path, others: Iterable[str]) -> bool:
     own = path.stat()
     for other in others:
         with suppress(OSError):
-            if os.path.samestat(own, os.stat(other)):  # noqa: PTH116 - a Path each is far slower
+            is_same = os.path.samestat(own, os.stat(other))  # noqa: PTH116 - a Path is far slower
+            if is_same and (own.st_ino or _target(path) == _target(Path(other))):  # Some have none.
                 return True
     return False
 

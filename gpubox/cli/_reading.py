@@ -3,12 +3,13 @@
 import argparse
 import csv
 from pathlib import Path
+from typing import get_args
 
 from .._load import FORMATS, format_of, read
 from ..data import Dataset
 from ..data._classes import trimmed
-from ..data._policy import DIFFICULT_MODES, Policy
-from ..data._tree import Tree
+from ..data._policy import Difficult, Policy
+from ..data._tree import Request, Tree
 
 
 def add_options(parser: argparse.ArgumentParser, default_classes: str = "the files' own") -> None:
@@ -27,7 +28,7 @@ def add_options(parser: argparse.ArgumentParser, default_classes: str = "the fil
     add("--origin", type=int, choices=(0, 1), help="the first pixel in VOC files (default: 1)")
     add(
         "--difficult",
-        choices=DIFFICULT_MODES,
+        choices=get_args(Difficult),
         default="keep",
         help="train on difficult boxes, drop them, or ignore their anchors (default: keep)",
     )
@@ -49,17 +50,19 @@ def load(args: argparse.Namespace, *, for_training: bool = False) -> Dataset:
     tree = Tree(args.path)
     kind = format_of(tree, args.format)
     classes = args.classes or None
+    if classes and "" in classes:
+        raise ValueError("classes must be names, but one is empty")
     as_voc = for_training and kind == "voc" and classes is None
     if as_voc:
         from ..voc import VOC_LABELS
-        from ..voc._load import require_voc_classes
+        from ..voc._read import require_voc_classes
 
     on_error = args.on_error if for_training else "skip"
     policy = Policy(
         VOC_LABELS if as_voc else classes, args.difficult, on_error, may_skip_all=not for_training
     )
-    options = {"split": args.split, "images": args.images, "encoding": args.encoding}
-    table = read(tree, kind, args.origin, policy.classes is None, progress=True, **options)
+    options = args.split, args.images, args.encoding
+    table = read(tree, kind, Request(*options, True, policy.classes is None, args.origin))
     if as_voc:
         require_voc_classes(table, policy)
     args.origin = table.origin

@@ -2,21 +2,18 @@
 
 import re
 from codecs import BOM_UTF8
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
 from msgspec import Struct
 
 from ..data import AnnotationError
-from ..data._text import NAME_THE_ENCODING, require_size
+from ..data._table import Id
+from ..data._text import FORMATS_READ, NAME_THE_ENCODING, read_named
 
 MAX_BYTES = 8 * 2**30
-_END_BYTES = 2**20
-
-Id = int | str
 
 
 class Image(Struct, gc=False):
@@ -37,6 +34,7 @@ class Annotation(Struct, gc=False):
     bbox: tuple[float | None, ...] | dict[str, float | None] | None = None
     area: float | None = None
     iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
     attributes: Attributes | list[Any] | str | None = None
 
 
@@ -48,7 +46,7 @@ class Category(Struct):
 class Catalogue(Struct, kw_only=True):
     """A file's categories alone, which are several times quicker to read."""
 
-    categories: list[Category] | dict[str, Category | Id] | None = None
+    categories: list[Category] | dict[str, Any] | None = None
 
 
 class Document(Catalogue, kw_only=True):
@@ -56,68 +54,89 @@ class Document(Catalogue, kw_only=True):
     annotations: list[Annotation] | None = None
 
 
-Part = TypeVar("Part", bound=Catalogue)
+class _Undecoded(Catalogue, kw_only=True):
+    images: list[msgspec.Raw]
+    annotations: list[msgspec.Raw] | None = None
+
+
+class NotCocoError(AnnotationError):
+    """Sound JSON of another shape."""
+
+
+Part = TypeVar("Part")
+Problems = list[tuple[Id, str]]  # for each record that makes no sense: its image, and why
 
 _UP_TO_NON_FINITE = re.compile(
     rb'((?:[^"IN-]++|"(?:[^"\\]++|\\.)*+"|-(?!I))*+)(?:-?Infinity|NaN|(?P<rest>(?s:.*)))'
 )
 
 
-def read_json(path: Path, encoding: str | None, kind: type[Part]) -> Part:
+def read_json(path: Path, encoding: str | None, decode: Callable[[bytes], Part]) -> Part:
     """Parse a file. An `AnnotationError` names the file and the cause."""
-    require_size(path.stat().st_size, MAX_BYTES, path)
-    decode = msgspec.json.Decoder(kind, strict=False).decode  # Lax: some tools quote numbers.
-    # NumPy asks for huge pages, which halves the time to read a large file.
-    content: Any = np.fromfile(path, np.uint8).data
+    content = read_named(path, MAX_BYTES)
     try:
-        content = str(content, encoding).encode() if encoding else content
-        content = content[len(BOM_UTF8) :] if content[: len(BOM_UTF8)] == BOM_UTF8 else content
+        content = content.decode(encoding).encode() if encoding else content
+        content = content.removeprefix(BOM_UTF8)
         try:
             return decode(content)
         except msgspec.DecodeError:
             if not re.search(b"Infinity|NaN", content):
                 raise
         # Python's `json` writes these two, although JSON has neither.
-        content = _UP_TO_NON_FINITE.sub(_with_null, content)
-        return decode(content)
+        return decode(_UP_TO_NON_FINITE.sub(_with_null, content))
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise _explained(error, path, bytes(content[:1024]).lstrip()) from None
+        raise _explained(error, path, content) from None
 
 
-def read_catalogue(path: Path, encoding: str | None) -> Catalogue:
-    """A file's categories, or if it lists none, the annotations that use them."""
-    for part in () if encoding else _ends(path):
-        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            if (catalogue := msgspec.json.decode(part, type=Catalogue, strict=False)).categories:
-                return catalogue
-    catalogue = read_json(path, encoding, Catalogue)
-    return catalogue if catalogue.categories else read_json(path, encoding, Document)
+def decoded(content: bytes, kind: type[Part]) -> Part:
+    return msgspec.json.decode(content, type=kind, strict=False)  # Lax: some tools quote numbers.
 
 
-def _ends(path: Path) -> tuple[bytes, bytes]:
-    """Where categories mostly stand. Each is valid JSON only if it is cut at the top level."""
-    with path.open("rb") as file:
-        head = file.read(_END_BYTES).removeprefix(BOM_UTF8)
-        file.seek(max(path.stat().st_size - _END_BYTES, 0))
-        tail = file.read()
-    return (
-        b"{" + b"".join(tail.rpartition(b'"categories"')[1:]),
-        re.split(rb',\s*"(?:images|annotations)"', head, maxsplit=1)[0] + b"}",
-    )
+def as_catalogue(content: bytes) -> Catalogue:
+    """The categories, or if none are listed, the annotations that use them."""
+    catalogue = decoded(content, Catalogue)
+    return catalogue if catalogue.categories else as_document(content)[0]
+
+
+def as_document(content: bytes) -> tuple[Document, Problems]:
+    """The file's records. Only if some are bad are they decoded one by one."""
+    try:
+        return decoded(content, Document), []
+    except msgspec.ValidationError as error:
+        whole, first_error = decoded(content, _Undecoded), error
+    problems: Problems = []
+
+    def record(raw: Any, kind: Any, key: str, place: str, *rest: Any) -> Any:
+        try:
+            return decoded(raw, kind)
+        except msgspec.ValidationError as error:
+            fields = decoded(raw, dict) if bytes(raw).startswith(b"{") else {}
+            own_id = fields[key] if isinstance(fields.get(key), Id) else f"?{len(problems)}"
+            problems.append((own_id, f"{place}: {error}"))
+            return kind(own_id, *rest)
+
+    listed = enumerate(whole.annotations or (), 1)
+    annotations = [record(raw, Annotation, "image_id", f"annotation {k}", "") for k, raw in listed]
+    if annotations and len(problems) == len(annotations):
+        raise first_error
+    images = [record(raw, Image, "id", f"image {k}") for k, raw in enumerate(whole.images, 1)]
+    return Document(categories=whole.categories, images=images, annotations=annotations), problems
 
 
 def _with_null(match: re.Match[bytes]) -> bytes:
     return match[1] + b"null" if match["rest"] is None else match[0]
 
 
-def _explained(error: Exception, path: Path, start: bytes) -> AnnotationError:
-    file = repr(str(path))
+def _explained(error: Exception, path: Path, content: bytes) -> AnnotationError:
+    file, start = repr(str(path)), content[:4096].lstrip()
     if isinstance(error, RecursionError):
         return AnnotationError(f"{file} is nested deeper than Python's recursion limit")
     if isinstance(error, UnicodeError) or b"\0" in start:
         return AnnotationError(f"cannot decode {file} ({error})", NAME_THE_ENCODING)
     if start.startswith(b"["):
-        return AnnotationError(f"{file} is a list, such as of results, and no COCO dataset")
+        return NotCocoError(f"{file} is a list, such as of results. {FORMATS_READ}")
     if isinstance(error, msgspec.ValidationError):
-        return AnnotationError(f"{file} is no COCO dataset: {error}")
+        keys = dict.fromkeys(re.findall(r'"(\w+)"\s*:', start.decode(errors="replace")))
+        problem = f"{file} is no COCO dataset ({error}); its first keys are {list(keys)[:8]}"
+        return NotCocoError(f"{problem}. {FORMATS_READ}")
     return AnnotationError(f"cannot read {file}: {error if start else 'the file is empty'}")

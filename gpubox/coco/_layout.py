@@ -3,12 +3,16 @@
 import re
 from pathlib import Path
 
-from ..data import AnnotationError, Hint
+from ..data import AnnotationError, Finding, Hint, Report
+from ..data._pictures import picture_folders
 from ..data._splits import in_split, no_such_split, split_word
-from ..data._tree import PICTURE_FOLDERS, AnyPath, Tree, picture_folders, stem
+from ..data._tree import AnyPath, Request, Tree, stem
+from ._json import Document, NotCocoError, Problems, as_document, read_json
 
 _GLANCE = 2**16
-_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_SIGNS = re.compile(rb'"(images|annotations|categories|file_name|image_id)"')
+_OTHER_SIGNS = re.compile(rb'"\w*(annotation|box|shape|point|region|object)\w*"', re.IGNORECASE)
+_TASK = re.compile(r"\b(captions|person_keypoints|panoptic|stuff)_(?=[^/]*$)")
 
 
 def recognise(tree: Tree) -> str | None:
@@ -17,48 +21,70 @@ def recognise(tree: Tree) -> str | None:
 
 
 def _looks_like_coco(tree: Tree, file: str) -> bool:
-    """By its two ends, since its lists come in any order and may be long."""
-    ends = tree.head(file, _GLANCE)
-    if len(ends) == _GLANCE:
-        with (tree.top / file).open("rb") as stream:
-            stream.seek(-_GLANCE, 2)
-            ends += stream.read()
-    ends = ends.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    lists = sum(key in ends for key in (b'"images"', b'"annotations"', b'"categories"'))
-    has_records = b'"file_name"' in ends or b'"image_id"' in ends
-    return ends.startswith(b"{") and lists + has_records >= 2
+    """The first of its lists may be longer than a glance."""
+    head = tree.head(file, _GLANCE)
+    is_object = head.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{")
+    return is_object and len(set(_SIGNS.findall(head))) + (len(head) == _GLANCE) >= 2
 
 
-def locate(tree: Tree, split: str | None) -> list[str]:
-    """The files to read: one, or one for each split."""
+def read_documents(
+    tree: Tree, request: Request, report: Report
+) -> dict[str, tuple[Document, Problems]]:
+    """One file, or one for each split. Any other that could hold boxes goes into the report."""
+    files = _candidates(tree, request.split)
+    documents, errors = {}, {}
+    for file in files:
+        if (rival := _TASK.sub("instances_", file)) != file and rival in files:
+            report.unread.append(Finding(file, None, f"gives way to {rival}"))
+            continue
+        try:
+            documents[file] = read_json(tree.top / file, request.encoding, as_document)
+        except AnnotationError as error:
+            errors[file] = error
+        boxed = [file for file, (own, _) in documents.items() if own.annotations is not None]
+        _refuse_rivals(tree, boxed, files)
+    if not documents:
+        raise errors[max(errors, key=lambda file: _looks_like_coco(tree, file))]
+    _refuse_rivals(tree, boxed or list(documents), files)
+    for file in sorted(documents.keys() - boxed) if boxed else ():
+        report.unread.append(Finding(file, None, "lists no annotations"))
+        del documents[file]
+    for file, fault in errors.items():
+        is_split, is_sound = split_word(_split_name(file)), isinstance(fault, NotCocoError)
+        if _looks_like_coco(tree, file) or (is_split and not is_sound):
+            report.add_bad_file(file, fault)
+        elif is_split or not is_sound or _OTHER_SIGNS.search(tree.head(file, _GLANCE)):
+            report.unread.append(Finding(file, None, fault.problem))
+    return documents
+
+
+def _candidates(tree: Tree, split: str | None) -> list[str]:
     files = [tree.file] if tree.file else tree.files(".json")
     if not files:
         raise AnnotationError(f"no JSON files in {str(tree.top)!r}")
-    # If none looks right, reading one will tell why.
-    files = [file for file in files if _looks_like_coco(tree, file)] or files
-    files = [file for file in files if not Path(file).name.startswith(_OTHER_TASKS)] or files
+    if split is None:
+        return files
     names = {file: _names(file) for file in files}
-    if split is not None:
-        whole = [file for file in files if split in names[file][:2]]
-        files = whole or in_split(names, split)
-        if not files:
-            raise no_such_split(split, tree, (_split_name(own) for own in names.values()))
+    whole = [file for file in files if split in names[file][:2] and _looks_like_coco(tree, file)]
+    if chosen := whole or in_split(names, split):
+        return chosen
+    raise no_such_split(split, tree, (_split_name(f) for f in files if _looks_like_coco(tree, f)))
 
-    words = [split_word(_split_name(names[file])) for file in files]
-    if len(files) > 1 and (None in words or "trainval" in words or len(set(words)) < len(words)):
-        listing = ", ".join(map(repr, files[:10])) + ", ..." * (len(files) > 10)
+
+def _refuse_rivals(tree: Tree, read: list[str], files: list[str]) -> None:
+    """Only files of different splits are read together."""
+    words = [split_word(_split_name(file)) for file in read]
+    if len(read) > 1 and (None in words or "trainval" in words or len(set(words)) < len(words)):
+        found = [file for file in files if file in read or _looks_like_coco(tree, file)]
+        listing = ", ".join(map(repr, found[:10])) + ", ..." * (len(found) > 10)
         choose = Hint("Give the path of one, or choose by a part of its name with {}", "split")
         raise AnnotationError(f"{str(tree.top)!r} has several COCO files: {listing}", choose)
-    return files
 
 
 def other_splits(tree: Tree, chosen: list[str]) -> list[str]:
     """The files whose paths differ from a chosen one's only in the name of the split."""
-    if tree.file:
-        return []
     patterns = {_without_split(file) for file in chosen}
-    others = (file for file in tree.files(".json") if file not in chosen)
-    return [file for file in others if _without_split(file) in patterns]
+    return [f for f in tree.files(".json") if f not in chosen and _without_split(f) in patterns]
 
 
 def _without_split(file: str) -> str:
@@ -71,17 +97,15 @@ def _names(file: str) -> list[str]:
     return [stem(file), parts[-1], *parts[:-1], *re.split(r"[\W_]+", stem(file))]
 
 
-def _split_name(names: list[str]) -> str:
-    return next(filter(split_word, names), names[0])
+def _split_name(file: str) -> str:
+    return next(filter(split_word, _names(file)), stem(file))
 
 
 def folders_for(tree: Tree, file: str, images: AnyPath | None) -> tuple[Path, ...]:
-    """Where a file's pictures may be. Those of `instances_val2017.json` are in `val2017`."""
-    folder = (tree.top / file).parent
-    usual = picture_folders(folder, tree.top, images)
+    """`Picture.folders` for a file. The pictures of `instances_val2017.json` are in `val2017`."""
+    folder, name = (tree.top / file).parent, _split_name(Path(file).name)
+    first, *others = picture_folders(folder, tree.top, images)
     if images is None:
-        usual = (folder, *usual, folder / "data", folder.parent)
-    word = _split_name(_names(Path(file).name))
-    roots = usual if images is not None else (folder, folder.parent)
-    named = [root / below / word for root in roots for below in ("", *PICTURE_FOLDERS)]
-    return tuple(dict.fromkeys([*filter(Path.is_dir, named), *usual]))
+        beside = {place.name: [place.name] for place in folder.parent.glob("*")}
+        others += [folder.parent / place for place in in_split(beside, name)]
+    return first / name, first, *others

@@ -2,7 +2,6 @@
 
 import math
 import reprlib
-from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, compress, count, repeat
@@ -11,56 +10,70 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data import AnnotationError, Finding, Hint, Report
-from ..data._classes import trimmed
+from ..data import AnnotationError, Dataset, Finding, Hint, Report
+from ..data._classes import Classes, is_background, trimmed
 from ..data._pictures import Picture
-from ..data._table import MAX_SIDE, Rows, Table, degrees, upright_hull
+from ..data._policy import OnError, Policy
+from ..data._table import MAX_SIDE, Id, Rows, Table, degrees, upright_hull
 from ..data._text import check_encoding
-from ..data._tree import AnyPath, Tree, image_ids, stem
-from ._json import Annotation, Catalogue, Category, Document, Id, Image, read_catalogue, read_json
-from ._layout import folders_for, locate, other_splits
+from ..data._tree import AnyPath, Request, Tree, image_ids, stem
+from ._json import Catalogue, Document, Image, Problems, as_catalogue, read_json
+from ._layout import folders_for, other_splits, read_documents
 
 _NO_BOX = (math.nan,) * 4
-_BOX_KEYS = (
-    ("x", "y", "width", "height"),
-    ("x", "y", "w", "h"),
-    ("left", "top", "width", "height"),
-)
+_BOX_KEYS = [keys.split() for keys in ("x y width height", "x y w h", "left top width height")]
 
 
-def read(
-    tree: Tree,
+def load(
+    path: AnyPath,
+    classes: Classes | None = None,
     *,
-    split: str | None,
-    images: AnyPath | None,
-    encoding: str | None,
-    progress: bool,
-    all_names: bool,
-) -> Table:
-    """Read the files. An image with an annotation that makes no sense counts as a bad file.
+    split: str | None = None,
+    images: AnyPath | None = None,
+    encoding: str | None = None,
+    on_error: OnError = "raise",
+) -> Dataset:
+    """Read a COCO JSON file, or those below a folder, into a `Dataset`.
 
-    `all_names` adds the categories of the other splits, so that labels mean the same in each.
+    Without `classes`, labels count from 1 in the order of the category ids of all splits, which
+    `Dataset.category_ids` keeps. Crowds are never boxes: `Dataset.ignore_regions` gives them.
+    `split` is a folder or a word in a file's name, such as `"val"` for `instances_val2017.json`.
+    The other arguments are those of `gpubox.load`.
     """
-    check_encoding(encoding)
-    sources = locate(tree, split)
-    others = other_splits(tree, sources) if all_names else []
-    documents = [read_json(tree.top / file, encoding, Document) for file in sources]
-    categories = _categories([*documents, *_catalogues(tree, others, encoding)])
-    unnamed = (own_id for own_id, name in categories.items() if not name)
-    report = Report(
-        unread=list(tree.unlisted),
-        unnamed=[Finding(sources[0], None, f"category {own_id!r}") for own_id in unnamed],
-    )
+    policy = Policy(classes, "keep", on_error)
+    request = Request(split, images, encoding, False, all_names=classes is None)
+    return Dataset(read(Tree(path), request), policy)
+
+
+def read(tree: Tree, request: Request) -> Table:
+    """Read the files. An image with an annotation that makes no sense counts as a bad file."""
+    check_encoding(request.encoding)
+    report = Report(unread=list(tree.unlisted))
+    documents = read_documents(tree, request, report)
+    sources = list(documents)
+    others = other_splits(tree, sources) if request.all_names else []
+    own = [document for document, _ in documents.values()]
+    catalogues: list[Catalogue] = [*own]
+    for file in others:
+        with suppress(AnnotationError):  # It is reported when its own split is read.
+            catalogues.append(read_json(tree.top / file, request.encoding, as_catalogue))
+    categories = _categories(catalogues)
+    for own_id, name in list(categories.items()):
+        annotations = (each for document in own for each in document.annotations or ())
+        if is_background(name) and all(_key(each.category_id) != own_id for each in annotations):
+            del categories[own_id]
+        elif not name:
+            report.unnamed.append(Finding(sources[0], None, f"category {own_id!r}"))
     records: list[Image] = []
     pictures: list[Picture] = []
     parts = []
     problems: dict[int, str] = {}
-    for file, document in zip(sources, documents, strict=True):
-        reader = _Reader(document, list(categories))
+    for file in sources:
+        reader = _Reader(*documents[file], list(categories))
         rows = reader.rows(file, report)
         parts.append(rows._replace(images=rows.images + len(records)))
         problems |= {len(records) + image: text for image, text in reader.problems.items()}
-        folders = folders_for(tree, file, images)
+        folders = folders_for(tree, file, request.images)
         pictures += [Picture(folders, "", _file_name(image)) for image in reader.images]
         records += reader.images
 
@@ -76,7 +89,7 @@ def read(
         files=files,
         pictures=pictures,
         sizes=np.where((sizes > 0) & (sizes <= MAX_SIDE), sizes, 0).round().astype(np.int32),
-        rows=parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True))),
+        rows=Rows(*map(np.concatenate, zip(*parts, strict=True))),
         names=[name or str(own_id) for own_id, name in categories.items()],
         category_ids=list(categories),
         report=report,
@@ -86,7 +99,7 @@ def read(
 
 
 def _refuse_corners(table: Table) -> None:
-    """Corners in place of a width and height would pass for large boxes that need clipping."""
+    """xyxy in place of xywh would pass for large boxes that need clipping."""
     x, y, far_x, far_y = table.rows.corners.T
     assert table.sizes is not None
     with np.errstate(all="ignore"):
@@ -97,8 +110,8 @@ def _refuse_corners(table: Table) -> None:
     beyond = int(((far_x > width) | (far_y > height)).sum())
     if would_fit and beyond > max(2, len(x) / 5):
         raise AnnotationError(
-            f"the boxes in {table.sources[0]!r} look like corners, but COCO has x, y, width and "
-            f"height: read that way, {beyond:,} of {len(x):,} pass the border"
+            f"the boxes in {table.sources[0]!r} look like corners (xyxy), but COCO has xywh: "
+            f"read that way, {beyond:,} of {len(x):,} pass the border"
         )
 
 
@@ -112,17 +125,11 @@ def _file_name(image: Image) -> str:
     return image.file_name or "/".join((image.coco_url or str(image.id)).split("/")[-2:])
 
 
-def _catalogues(tree: Tree, files: list[str], encoding: str | None) -> Iterator[Catalogue]:
-    for path in (tree.top / file for file in files):
-        with suppress(OSError, AnnotationError):  # It is reported when its own split is read.
-            yield read_catalogue(path, encoding)
-
-
 def _categories(documents: list[Catalogue]) -> dict[Id, str]:
     """The name of each category, in the order of the ids."""
     names: dict[Id, str] = {}
     for own_id, given in chain.from_iterable(map(_listed, documents)):
-        if own_id is None:
+        if not isinstance(own_id, Id):
             raise AnnotationError(f"the category {given!r} has no id")
         name = "" if given is None else trimmed(str(given))
         first = names[_key(own_id)] = names.get(_key(own_id)) or name
@@ -133,17 +140,20 @@ def _categories(documents: list[Catalogue]) -> dict[Id, str]:
     return dict(sorted(names.items(), key=lambda item: (isinstance(item[0], str), item[0])))
 
 
-def _listed(document: Any) -> Iterator[tuple[Id | None, Id | None]]:
-    """Ids and names, from a list or from a mapping in either direction."""
-    if not document.categories:
+def _listed(document: Any) -> Iterator[tuple[Any, Any]]:
+    """Ids and names, from a list, from one record, or from a mapping in either direction."""
+    given = document.categories
+    if not given:
         used = {_key(annotation.category_id) for annotation in document.annotations or ()}
-        yield from zip(used, repeat(None))
-    elif isinstance(document.categories, list):
-        yield from ((category.id, category.name) for category in document.categories)
+        yield from zip(used - {""}, repeat(None))
+    elif isinstance(given, list):
+        yield from ((category.id, category.name) for category in given)
+    elif "id" in given and isinstance(given.get("name"), str):
+        yield given["id"], given["name"]
     else:
-        for key, value in document.categories.items():
-            if isinstance(value, Category):
-                yield key if value.id is None else value.id, value.name or key
+        for key, value in given.items():
+            if isinstance(value, dict):
+                yield value.get("id", key), value.get("name") or key
             else:
                 yield (value, key) if isinstance(value, int) else (key, value)
 
@@ -151,7 +161,7 @@ def _listed(document: Any) -> Iterator[tuple[Id | None, Id | None]]:
 class _Reader:
     """The columns of one file, and what is wrong with each of its bad images."""
 
-    def __init__(self, document: Document, category_ids: list[Id]) -> None:
+    def __init__(self, document: Document, spoilt: Problems, category_ids: list[Id]) -> None:
         self._annotations = document.annotations or []
         self._classes = {own_id: index for index, own_id in enumerate(category_ids)}
         self._places: dict[Id, int] = {}
@@ -163,6 +173,9 @@ class _Reader:
                 self.images.append(image)
             elif image != self.images[place]:
                 self.problems[place] = f"its id {image.id!r} is also that of {_file_name(image)!r}"
+        for own_id, problem in spoilt:
+            if _key(own_id) in self._places:
+                self.problems.setdefault(self._places[_key(own_id)], problem)
 
     def rows(self, file: str, report: Report) -> Rows:
         """The annotations by image, and within an image in the order of the file."""
@@ -181,12 +194,10 @@ class _Reader:
             np.arange(1, len(images) + 1),
             classes,
             self._corners(file, images),
-            crowd=np.fromiter([each.iscrowd for each in annotations], bool),
+            crowd=np.fromiter([each.iscrowd or each.ignore for each in annotations], bool),
             areas=np.fromiter([each.area for each in annotations], float),
         )
-        # Keys without ties allow the vectorised sort, which is not stable.
-        order = np.sort(images * len(images) + rows.numbers - 1) % max(len(images), 1)
-        return rows.take(order[(images < 0).sum() :])
+        return rows.take(np.argsort(images, kind="stable")[(images < 0).sum() :])
 
     def _blame(self, image: int, row: int, problem: str) -> None:
         if image >= 0:
@@ -197,9 +208,7 @@ class _Reader:
         boxes: list[Any] = [each.bbox for each in self._annotations]
         if boxes and not any(boxes):
             raise AnnotationError(f"no annotation in {file!r} has a bbox")
-        odd = (k for k, box in enumerate(boxes) if type(box) is not tuple or len(box) != 4)
-        is_tidy = set(map(type, boxes)) == {tuple} and set(map(len, boxes)) == {4}
-        for row in () if is_tidy else odd:
+        for row in [k for k, box in enumerate(boxes) if type(box) is not tuple or len(box) != 4]:
             if (box := _four_numbers(boxes[row])) is None:
                 problem = f"its bbox {reprlib.repr(boxes[row])} is not x, y, width and height"
                 self._blame(images[row], row, problem)
@@ -208,27 +217,20 @@ class _Reader:
         with np.errstate(all="ignore"):
             corners[:, 2:] += corners[:, :2]
         for row in compress(count(), [each.attributes for each in self._annotations]):
-            if turn := _rotation(self._annotations[row]):
+            if turn := degrees(getattr(self._annotations[row].attributes, "rotation", None)):
                 corners[row] = upright_hull(corners[row].tolist(), turn)
         return corners
 
 
 def _looked_up(ids: list[Any], places: dict[Id, int]) -> NDArray[np.intp]:
     """The place of each id, or -1."""
-    uses: Any = slice(None)
-    with suppress(TypeError, OverflowError):  # Numbers are quicker sorted than each looked up.
-        distinct, uses = np.unique(array("q", ids), return_inverse=True)
-        ids = distinct.tolist()
-    return np.array([places.get(_key(own_id), -1) for own_id in ids], np.intp)[uses]
+    found = {own_id: places.get(_key(own_id), -1) for own_id in set(ids)}
+    return np.fromiter(map(found.__getitem__, ids), np.intp, len(ids))
 
 
 def _four_numbers(box: Any) -> tuple[Any, ...] | None:
     """The values of a box that is absent or an object, or None if it makes no sense."""
     if not box:
         return _NO_BOX
-    named = (keys for keys in _BOX_KEYS if isinstance(box, dict) and box.keys() == set(keys))
+    named = (keys for keys in _BOX_KEYS if isinstance(box, dict) and box.keys() >= set(keys))
     return next((tuple(box[key] for key in keys) for keys in named), None)
-
-
-def _rotation(annotation: Annotation) -> float:
-    return degrees(getattr(annotation.attributes, "rotation", None))

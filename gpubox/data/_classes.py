@@ -17,7 +17,7 @@ def trimmed(name: str) -> str:
 
 def canonical(name: str) -> str:
     """The form in which class names are compared."""
-    return unicodedata.normalize("NFC", trimmed(name).casefold())
+    return unicodedata.normalize("NFC", " ".join(trimmed(name).casefold().split()))
 
 
 def is_background(name: str) -> bool:
@@ -75,4 +75,5 @@ def _numbered(classes: Classes) -> Iterable[tuple[str, object]]:
         raise TypeError(
             f"classes must be a list of names or a mapping of name to id, got {classes!r}"
         )
-    return ((name, label) for label, name in enumerate(classes, 1))
+    # `Dataset.class_names` has an empty name for a label that is not used.
+    return ((name, label) for label, name in enumerate(classes, 1) if name != "")

@@ -17,7 +17,7 @@ from ._detections import in_pixels
 from ._messages import AnnotationError, HintedError, counted
 from ._pictures import could_be_among
 from ._policy import Policy, warn_of_losses
-from ._repair import in_any_corner, repair
+from ._repair import repair
 from ._report import Finding
 from ._sizes import wrong_sizes
 from ._table import Table, numbered_within
@@ -171,7 +171,7 @@ class Dataset:
     def objects(self, indices: Indices) -> Objects:
         """The ground truth of the images at `indices`, in pixels, in every `difficult` mode."""
         images, table = self.positions(indices), self._table
-        finite = ~in_any_corner(~np.isfinite(table.rows.corners))
+        finite = np.isfinite(table.rows.corners).all(axis=1)
         places, chosen = _Selection(table, finite & (self._labels > 0)).flat(images)
         rows = table.rows.take(chosen)
         boxes = rows.corners - table.origin
@@ -192,7 +192,7 @@ class Dataset:
         images = self.positions(indices)
         for image in np.unique(images[self._shapes[images, 0] == 0]).tolist():
             try:
-                self._shapes[image, ::-1] = self._table.pictures[image].size()
+                self._shapes[image, ::-1] = self._table.measure(image)
             except HintedError as error:
                 need = f"this needs the size of {self.ids[image]!r}, which YOLO labels do not hold"
                 raise AnnotationError(f"{need}, and {error.problem}", *error.hints) from None
@@ -205,7 +205,7 @@ class Dataset:
 
     def image_path(self, index: int) -> Path:
         """The image file at `index`."""
-        return self._table.pictures[self.positions([index])[0]].find()
+        return self._table.gallery.find(self._table.pictures[self.positions([index])[0]])
 
     def check_image_sizes(self, *, progress: bool = False) -> list[Finding]:
         """The images whose file has another size than stated. They go into the report as well."""
@@ -214,7 +214,7 @@ class Dataset:
 
     def annotation_files(self) -> list[str]:
         """The paths of the files that were read."""
-        return [f"{self._table.folder}/{file}" for file in self._table.sources]
+        return [str(self._table.folder / file) for file in self._table.sources]
 
     def would_show(self, path: Path) -> bool:
         """Whether a picture saved as `path` could be taken for an image of the dataset."""

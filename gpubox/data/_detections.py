@@ -10,7 +10,6 @@ from .._arrays import to_numpy
 from .._boxes import letterbox_window, uncrop_boxes
 from .._core.formulas import UNIT_LIMIT
 from .._core.results import Detections
-from ._repair import in_any_corner
 
 Batches = Detections | Iterable[Detections]
 
@@ -90,7 +89,7 @@ def _as_batch(batch: Detections) -> Detections:
 def _check_values(
     boxes: NDArray[np.float32], scores: NDArray[np.float32], labels: NDArray[np.int32], classes: int
 ) -> None:
-    if np.isnan(scores).any() or in_any_corner(~np.isfinite(boxes)).any():
+    if np.isnan(scores).any() or not np.isfinite(boxes).all():
         raise ValueError("the detections hold NaN or infinite values; has the model diverged?")
     if not np.isin(labels, np.arange(1, classes + 1)).all():
         raise ValueError(

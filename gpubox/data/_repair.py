@@ -1,7 +1,7 @@
 """From a raw table to boxes that are safe to train on, with a report of every change."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,27 +13,20 @@ from ._table import Table
 _ROUNDING = 1e-5  # A box that passes the border by this share of the side is clipped unreported.
 
 
-class Repaired(NamedTuple):
-    """An entry for each row of the table."""
-
-    boxes: NDArray[np.float32]  # clipped, in 0..1
-    trained: NDArray[np.bool_]
-    ignored: NDArray[np.bool_]
-
-
-def repair(table: Table, labels: NDArray[np.int32], difficult: str) -> Repaired:
-    """Clip and normalise all objects at once, and note in the table's report what that changed."""
+def repair(table: Table, labels: NDArray[np.int32], difficult: str) -> tuple[NDArray[Any], ...]:
+    """Each row's clipped and normalized box, whether it is trained on, and whether it is an ignore
+    region. The table's report gets what that changed."""
     rows, report = table.rows, table.report
     shares = rows.corners - table.origin
     if table.sizes is not None:
         shares /= np.tile(table.sizes, 2).take(rows.images, axis=0)
-    crossing = in_any_corner((shares < -_ROUNDING) | (shares > 1 + _ROUNDING))
+    crossing = ((shares < -_ROUNDING) | (shares > 1 + _ROUNDING)).any(axis=1)
     boxes = shares.clip(0, 1, out=shares).astype(np.float32)
 
     known = labels > 0
     # Judged in float32, so that no box that is kept here looks like padding later.
     has_area = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
-    kept = known & has_area & ~in_any_corner(~np.isfinite(rows.corners))
+    kept = known & has_area & np.isfinite(rows.corners).all(axis=1)
     set_aside = kept & rows.difficult & (difficult != "keep")
     trained = kept & ~set_aside & ~rows.crowd
 
@@ -48,20 +41,15 @@ def repair(table: Table, labels: NDArray[np.int32], difficult: str) -> Repaired:
         Finding(table.files[image], None, f"had {counted(had[image], 'object')}")
         for image in np.flatnonzero((had > 0) & (has == 0)).tolist()
     ]
-    if table.origin and (count := int((known & in_any_corner(rows.corners == 0)).sum())):
+    if table.origin and (count := int((known & (rows.corners == 0).any(axis=1)).sum())):
         report.starting_at_zero = count
         cause = f"A coordinate is 0 in {counted(count, 'box')}, but VOC counts from 1"
         report.hints.append(Hint(cause + ". If your tool counts from 0, pass {}", "origin", 0))
-    return Repaired(boxes, trained, (kept & rows.crowd) | (set_aside & (difficult == "ignore")))
-
-
-def in_any_corner(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """`flags.any(axis=1)` of `(N, 4)`, many times as fast."""
-    return flags[:, 0] | flags[:, 1] | flags[:, 2] | flags[:, 3]
+    return boxes, trained, (kept & rows.crowd) | (set_aside & (difficult == "ignore"))
 
 
 def _located(table: Table, chosen: NDArray[np.bool_]) -> list[Finding]:
-    rows = table.rows.take(np.flatnonzero(chosen))
+    rows = table.rows.take(chosen)
     frames = (
         ["0..1"] * len(rows.images)
         if table.sizes is None
@@ -71,12 +59,15 @@ def _located(table: Table, chosen: NDArray[np.bool_]) -> list[Finding]:
         column.tolist() for column in (rows.images, rows.numbers, rows.classes, rows.corners)
     )
     return [
-        Finding(
-            table.files[image],
-            number,
-            f"{table.names[name]!r} at {x1:g}, {y1:g}, {x2:g}, {y2:g} in {frame}"
-            if math.isfinite(x2 + y2)
-            else f"{table.names[name]!r} without a box of four finite numbers",
-        )
-        for image, number, name, (x1, y1, x2, y2), frame in zip(*columns, frames, strict=True)
+        Finding(table.files[image], number, f"{table.names[name]!r} {_described(box, frame)}")
+        for image, number, name, box, frame in zip(*columns, frames, strict=True)
     ]
+
+
+def _described(box: list[float], frame: str) -> str:
+    x1, y1, x2, y2 = box
+    if not math.isfinite(x2 + y2):
+        return "without a box of four finite numbers"
+    if x2 < x1 or y2 < y1:
+        return f"at {x1:g}, {y1:g} has a negative size: width {x2 - x1:g}, height {y2 - y1:g}"
+    return f"at {x1:g}, {y1:g}, {x2:g}, {y2:g} in {frame}"

@@ -22,7 +22,7 @@ class Finding(NamedTuple):
 
 _HEADINGS = {
     "bad_files": ("bad file", "left out"),
-    "unread": ("file", "left out for lying elsewhere"),
+    "unread": ("file", "left out unread"),
     "skipped": ("object", "skipped for their class"),
     "dropped": ("box", "dropped for having no area in the image"),
     "repeated": ("row", "dropped for repeating another"),

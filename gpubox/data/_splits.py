@@ -1,14 +1,14 @@
-"""Splits that are named by a folder or listed in a file."""
+"""Splits that are named by a folder or listed in a file, and the file that a path means."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ._messages import AnnotationError
-from ._pictures import PICTURE_SUFFIXES
 from ._text import read_lines
-from ._tree import ANNOTATION_FOLDERS, PICTURE_FOLDERS, Tree, stem
+from ._tree import ANNOTATION_FOLDERS, PICTURE_FOLDERS, Tree, grouped, stem
+
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 
 _ROLES = {*ANNOTATION_FOLDERS, *PICTURE_FOLDERS, "", ".", ".."}
 _SPLIT = re.compile(r"(trainval|train|val|test)(?:ing|id|idation)?[-_ ]?\d*", re.IGNORECASE)
@@ -16,7 +16,7 @@ _SPLIT = re.compile(r"(trainval|train|val|test)(?:ing|id|idation)?[-_ ]?\d*", re
 
 def read_list(path: Path, encoding: str | None) -> list[str]:
     """The entries of a split's file."""
-    if entries := [line for line in read_lines(path, encoding) if line]:
+    if entries := [line.replace("\\", "/") for line in read_lines(path, encoding) if line]:
         return entries
     raise AnnotationError(f"{str(path)!r} lists no images")
 
@@ -49,34 +49,39 @@ def no_such_split(split: str, tree: Tree, names: Iterable[str]) -> Exception:
 
 
 class Index:
-    """Finds the file that a line of a list means, whatever folders and suffix the line gives it."""
+    """Files by a name, their stem unless others are given, and by the tail of their folders."""
 
-    def __init__(self, files: Iterable[str]) -> None:
-        self._by_stem = defaultdict(list)
-        for file in files:
-            self._by_stem[stem(file.rpartition("/")[2])].append(file)
+    def __init__(self, files: Iterable[str], named: Iterable[tuple[str, str]] = ()) -> None:
+        self._files = grouped([*((stem(file.rpartition("/")[2]), file) for file in files), *named])
+        self._forks: dict[tuple[str, ...], dict[str, list[str]]] = {}
 
-    def find(self, entry: str) -> str | None:
-        """The one file whose stem is the entry's, and whose folders do not contradict it."""
-        folder, _, name = entry.replace("\\", "/").rpartition("/")
-        files = self._by_stem.get(name) or self._by_stem.get(without_suffix(name), [])
-        if len(files) == 1 and not folder:
-            return files[0]
-        wanted = own_folders(folder)
-        has = {file: own_folders(file.rpartition("/")[0]) for file in files}
-        agreeing = [f for f in files if has[f] == wanted] or [
-            f
-            for f in files
-            if all(a == b for a, b in zip(has[f][::-1], wanted[::-1], strict=False))
+    def longest(self, name: str, folders: Sequence[str]) -> list[str]:
+        """The files of that name whose own folders end most like these."""
+        files, tail = self._files.get(name, []), [name]
+        for depth, folder in enumerate(folders[::-1] if len(files) > 1 else ()):
+            if (key := tuple(tail)) not in self._forks:
+                parts = (own_folders(file)[::-1][depth : depth + 1] for file in files)
+                self._forks[key] = grouped(zip(map("".join, parts), files, strict=True))
+            if folder not in self._forks[key]:
+                break
+            files, tail = self._forks[key][folder], [*tail, folder]
+        return files
+
+    def listed(self, entry: str) -> str | None:
+        """The one file that a line of a list means, with any suffix and stale folders before it."""
+        name, wanted = entry.rpartition("/")[2], own_folders(entry)
+        files = self.longest(name, wanted) or self.longest(without_suffix(name), wanted)
+        agreeing = [file for file in files if own_folders(file) == wanted] or [
+            f for f in files if all(map(str.__eq__, own_folders(f)[::-1], wanted[::-1]))
         ]
         if len(agreeing) > 1:
             raise AnnotationError(f"{entry!r} in the split could be any of {agreeing}")
         return agreeing[0] if agreeing else None
 
 
-def own_folders(folder: str) -> list[str]:
-    """The parts of a folder that an image and its annotation have in common."""
-    return [part for part in folder.split("/") if part not in _ROLES]
+def own_folders(file: str) -> list[str]:
+    """The folders of a file that an image and its annotation have in common."""
+    return [part for part in file.split("/")[:-1] if part not in _ROLES]
 
 
 def without_suffix(name: str) -> str:

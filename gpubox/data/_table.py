@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,8 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._pictures import Picture
+from ._pictures import Gallery, Picture, upright_size
 from ._report import Report
+from ._tree import Tree
+
+Id = int | str
 
 MAX_SIDE = 2**31 - 1
 
@@ -40,9 +44,7 @@ class Rows(NamedTuple):
 
     def take(self, chosen: NDArray[Any]) -> "Rows":
         """The rows that a mask or indices choose."""
-        rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
-        # `take` is the faster for whole boxes, but would first copy a column that is broadcast.
-        return Rows._make(c.take(rows, axis=0) if c.ndim > 1 else c[rows] for c in self)
+        return Rows._make(column[chosen] for column in self)
 
 
 def numbered_within(counts: Any) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -82,7 +84,7 @@ class Table:
     files: list[str]  # as findings name them
     pictures: list[Picture]
     sizes: NDArray[np.int32] | None
-    """Widths and heights, 0 if not given. None if the format has none: corners are then in 0..1."""
+    """Widths and heights, 0 if not given. None if the format has none: it is then normalized."""
 
     rows: Rows
     names: list[str]
@@ -92,6 +94,18 @@ class Table:
     origin: int = 0  # the coordinate of the first pixel
     pictures_are_images: bool = False  # any picture in its folders counts, annotated or not
     report: Report = field(default_factory=Report)
+
+    @cached_property
+    def gallery(self) -> Gallery:
+        """The index that finds the pictures. It is made on first use, and is not pickled."""
+        return Gallery((each.folders for each in self.pictures), Tree(self.folder, listed=False))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "gallery"}
+
+    def measure(self, image: int) -> tuple[int, int]:
+        """The width and height that an image's file has."""
+        return upright_size(self.gallery.find(self.pictures[image]))
 
     def with_images(self, keep: NDArray[np.bool_]) -> "Table":
         """Only some images, and their objects."""

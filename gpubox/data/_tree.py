@@ -1,12 +1,12 @@
 """The files below a dataset's path, and the folder conventions that the formats share."""
 
 import os
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from ._messages import AnnotationError
 from ._report import Finding
 
 AnyPath = str | os.PathLike[str]
@@ -15,7 +15,17 @@ ANNOTATION_FOLDERS = ("Annotations", "annotations", "labels", "Labels")
 PICTURE_FOLDERS = ("JPEGImages", "images", "Images")
 
 _MEANINGFUL = (*ANNOTATION_FOLDERS, *PICTURE_FOLDERS, "train", "val", "valid", "test")
-_MAX_NESTING = 5  # of folders below `Annotations`, as in ILSVRC
+
+
+class Request(NamedTuple):
+    """The options of `load` that a reader needs."""
+
+    split: str | None
+    images: AnyPath | None
+    encoding: str | None
+    progress: bool
+    all_names: bool  # add the classes of the other splits, so that labels mean the same in each
+    origin: int | None = None
 
 
 class Tree:
@@ -24,32 +34,36 @@ class Tree:
     Attributes:
         top: The folder, or the file's.
         file: The file's name, or None.
-        folders: The names of the files in each folder. A key is `""`, or like `"train/labels/"`.
+        folders: The names of the files in each folder. A key is `""`, or like `"train/labels/"`,
+            or absolute for a folder that was added from outside the top.
         unlisted: The folders that could not be opened.
     """
 
-    def __init__(self, path: AnyPath) -> None:
-        if not Path(path).exists():
-            raise FileNotFoundError(f"no such file or folder: {os.fspath(path)!r}")
-        self.path = absolute(path)
-        self.top, self.file = self.path, None
+    def __init__(self, path: AnyPath, listed: bool = True) -> None:
+        self.path = self.top = absolute(path)
+        self.file: str | None = None
         self.folders: dict[str, list[str]] = {}
         self.unlisted: list[Finding] = []
-        if self.path.is_dir():
-            self._list_folders()
-        else:
+        self._ordered: list[str] = []
+        if listed and self.path.is_dir():
+            self.add(self.path)
+        elif listed and self.path.exists():
             self.top, self.file = self.path.parent, self.path.name
             self.folders[""] = [self.file]
+        elif listed:
+            raise FileNotFoundError(f"no such file or folder: {os.fspath(path)!r}")
 
-    def _list_folders(self) -> None:
-        waiting, seen = [""], set()
+    def add(self, place: Path) -> None:
+        """List a folder and those below it, unless that is done or there is no such folder."""
+        if self._key(place) in self.folders or not os.path.isdir(place):  # noqa: PTH112
+            return
+        waiting, seen = [self._key(place)], set()
         for folder in waiting:
             try:
-                status, name = (self.top / folder).stat(), Path(folder).name
                 # Links may lead in a circle, so a folder is listed once, or once for each role.
-                place = status.st_dev, status.st_ino
-                if (key := (place, name if name in _MEANINGFUL else "")) not in seen:
-                    seen |= {key, (place, "")}
+                real, name = os.path.realpath(self.top / folder), Path(folder).name
+                if (key := (real, name if name in _MEANINGFUL else "")) not in seen:
+                    seen |= {key, (real, "")}
                     waiting += self._list(folder)
             except OSError as error:
                 if not folder:
@@ -62,36 +76,50 @@ class Tree:
         below: list[str] = []
         with os.scandir(self.top / folder) as entries:
             for entry in entries:
-                if entry.name[0] != ".":
-                    (below if entry.is_dir() else files).append(entry.name)
+                if entry.name[0] != "." and entry.name != "__MACOSX":
+                    # A link that leads nowhere is reported by whatever then fails to open it.
+                    is_broken = entry.is_symlink() and not os.path.exists(entry)  # noqa: PTH110
+                    is_folder = "." not in entry.name if is_broken else entry.is_dir()
+                    (below if is_folder else files).append(entry.name)
         self.folders[folder] = files
-        return [f"{folder}{name}/" for name in sorted(below) if name != "__MACOSX"]
+        return [f"{folder}{name}/" for name in sorted(below)]
+
+    def _key(self, place: Path) -> str:
+        shown = place.relative_to(self.top) if place.is_relative_to(self.top) else place
+        return shown.as_posix().rstrip("/") + "/" if shown.parts else ""
+
+    def below(self, place: Path) -> list[str]:
+        """A folder and those below it."""
+        if len(self._ordered) != len(self.folders):
+            self._ordered = sorted(self.folders)
+        first, last = (bisect_left(self._ordered, self._key(place) + c) for c in ("", "\U0010ffff"))
+        return self._ordered[first:last]
 
     def by_folder(self, *suffixes: str) -> dict[str, list[str]]:
         """The names with one of the suffixes, in any letter case, for each folder that has some."""
-        found = (
-            (folder, [name for name in names if name.lower().endswith(suffixes)])
-            for folder, names in sorted(self.folders.items())
-            if any(f"{suffix}/" in self._joined[folder] for suffix in suffixes)
-        )
-        return {folder: names for folder, names in found if names}
-
-    @cached_property
-    def _joined(self) -> dict[str, str]:
-        """Each folder's names as one text, in which to rule a suffix out quickly."""
-        return {folder: "/".join([*names, ""]).lower() for folder, names in self.folders.items()}
+        listed = sorted(self.folders.items())
+        found = {f: [n for n in names if n.lower().endswith(suffixes)] for f, names in listed}
+        return {folder: names for folder, names in found.items() if names}
 
     def files(self, *suffixes: str) -> list[str]:
         """Likewise, as sorted paths from the top."""
         return sorted(f + name for f, names in self.by_folder(*suffixes).items() for name in names)
 
-    def head(self, file: str, size: int = 4096) -> bytes:
-        """The start of a file, or nothing if it cannot be read."""
+    def head(self, file: AnyPath, size: int = 4096) -> bytes:
+        """The start of a file, or nothing if it cannot be read. Without NULs, UTF-16 is legible."""
         try:
             with (self.top / file).open("rb") as stream:
-                return stream.read(size)
+                return stream.read(size).replace(b"\0", b"")
         except OSError:
             return b""
+
+
+def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """The values of each key."""
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return dict(groups)
 
 
 def absolute(path: AnyPath) -> Path:
@@ -114,27 +142,15 @@ def home_of(folder: str) -> str:
 def usual_folders(folders: Iterable[str]) -> tuple[list[str], list[str]]:
     """Of the folders with annotation files: those that a split may draw on, and those that make
     the whole dataset. The rest are likely to be backups or predictions."""
-    homes = defaultdict(list)
-    for folder in folders:
-        homes[home_of(folder)].append(folder)
+    homes = grouped((home_of(folder), folder) for folder in folders)
     if at_top := [f"{name}/" for name in ANNOTATION_FOLDERS if f"{name}/" in homes]:
         chosen = at_top[:1]
     elif "" in homes.get("", ()) or set(homes) == {""}:
         chosen = [""]
     else:
         chosen = [home for home in homes if home]
-    eligible = [folder for home in chosen for folder in homes[home]]
-    return eligible, [
-        f for home in chosen for f in ([home] if home in homes[home] else homes[home])
-    ]
-
-
-def unread(files: dict[str, list[str]], read: Iterable[str], reason: str) -> list[Finding]:
-    """A finding for each file outside the folders that are read."""
-    left = sorted(files.keys() - set(read))
-    return [
-        Finding(folder + name, None, reason) for folder in left for name in sorted(files[folder])
-    ]
+    whole = [f for home in chosen for f in ([home] if home in homes[home] else homes[home])]
+    return [folder for home in chosen for folder in homes[home]], whole
 
 
 def shared_folder(folders: Iterable[str]) -> str:
@@ -146,28 +162,3 @@ def shared_folder(folders: Iterable[str]) -> str:
 def image_ids(stems: list[str], files: list[str]) -> list[str]:
     """The stems if they tell the images apart, else the paths without their suffixes."""
     return stems if len(set(stems)) == len(stems) else [stem(file) for file in files]
-
-
-def picture_folders(folder: Path, top: Path, images: AnyPath | None) -> tuple[Path, ...]:
-    """Where the pictures of the annotations in `folder` may be, the likeliest first."""
-    near = [folder, *folder.parents][: _MAX_NESTING + 1]
-    home = next((place for place in near if place.name in ANNOTATION_FOLDERS), None)
-    if images is not None:
-        if not Path(images).is_dir():
-            raise AnnotationError(f"the images' folder {os.fspath(images)!r} does not exist")
-        base = home or (top if folder.is_relative_to(top) else folder)
-        return (_mirrored(absolute(images), folder.relative_to(base)),)
-    below = folder.relative_to(home or folder)
-    root = (home or folder).parent
-    first, *others = (_mirrored(root / name, below) for name in PICTURE_FOLDERS)
-    inside = (folder / name for name in PICTURE_FOLDERS)
-    places = [next(inside), first, folder, *inside, *others, root / "Data" / below]
-    if not home and folder != top and folder.is_relative_to(top):
-        # Such as `xml/train` beside `images/train`.
-        places += [root.parent / name / folder.name for name in PICTURE_FOLDERS]
-    return tuple(dict.fromkeys(places))
-
-
-def _mirrored(pictures: Path, below: Path) -> Path:
-    """The subfolder that matches the annotations', unless the pictures lie flat."""
-    return pictures / below if (pictures / below).is_dir() else pictures

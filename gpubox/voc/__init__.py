@@ -2,9 +2,8 @@
 
 from ..data import AnnotationError, AnnotationWarning, Dataset, Finding, Report
 from ..data._average_precision import AveragePrecision, average_precision
-from ._annotation import parse_voc_annotation
-from ._labels import VOC_LABELS
-from ._load import load
+from ._annotation import VOC_LABELS, parse_voc_annotation
+from ._read import load
 
 __all__ = [
     "VOC_LABELS",

@@ -11,11 +11,19 @@ from ..data._classes import Classes, ClassMap
 from ..data._messages import AnnotationError, AnnotationWarning, printable
 from ..data._table import MAX_SIDE, degrees, upright_hull
 from ..data._text import check_encoding
-from ._labels import VOC_LABELS
 from ._xml import read_xml
 
 Element = dict[str, Any]
 Corners = tuple[float, float, float, float]
+
+_NAMES = (
+    "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
+    "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
+    "tvmonitor",
+)  # fmt: skip
+
+VOC_LABELS = {name: label for label, name in enumerate(_NAMES, 1)}
+"""The twenty Pascal VOC classes and their labels: aeroplane 1, person 15."""
 
 _DIFFICULT = {
     "0": False, "0.0": False, "false": False, "no": False, "": False, "unspecified": False,
@@ -84,19 +92,16 @@ def parse_voc_annotation(
     }
 
 
-def check_reading_options(origin: int, encoding: str | None) -> None:
+def check_reading_options(origin: int | None, encoding: str | None) -> None:
     """Refuse a wrong option once, before it is blamed on every file."""
-    if origin not in (0, 1):
+    if origin not in (None, 0, 1):
         raise ValueError(f"origin must be 0 or 1, got {origin!r}")
     check_encoding(encoding)
 
 
 def read_annotation(path: Path, encoding: str | None) -> Annotation:
     """Read a file. An `AnnotationError` names the cause and leaves the file to the caller."""
-    tag, content = read_xml(path, encoding)
-    if tag != "annotation":
-        raise AnnotationError(f"the root element is <{tag}>, but Pascal VOC has <annotation>")
-    root = _child({tag: content}, tag)
+    root = _child(read_xml(path, encoding), "annotation")
     size = _child(root, "size")
     annotation = Annotation(
         _text(root, "filename"), _side(size, "width"), _side(size, "height"), [], [], []

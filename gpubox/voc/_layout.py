@@ -1,20 +1,13 @@
 """Which XML files make a dataset, or one of its splits."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from ..data import AnnotationError, Finding
-from ..data._splits import (
-    Index,
-    no_such_split,
-    own_folders,
-    read_list,
-    split_folders,
-    without_suffix,
-)
-from ..data._tree import Tree, home_of, shared_folder, stem, unread, usual_folders
+from ..data import _splits as splits
+from ..data._splits import Index, no_such_split, without_suffix
+from ..data._tree import Tree, grouped, home_of, shared_folder, stem, usual_folders
 
 _CLASS_LIST_FLAGS = {"1": True, "0": True, "-1": False}  # 0: the class is there, but difficult
 
@@ -30,11 +23,11 @@ class Layout(NamedTuple):
 
 def recognise(tree: Tree) -> str | None:
     """A file that shows the tree to be Pascal VOC."""
-    for folder, names in tree.by_folder(".xml").items():
-        for name in names[:20]:
-            if b"<annotation" in tree.head(folder + name).replace(b"\0", b"").lower():
-                return folder + name
-    return None
+    return next((file for file in tree.files(".xml") if _looks_like_voc(tree, file)), None)
+
+
+def _looks_like_voc(tree: Tree, file: str) -> bool:
+    return b"<annotation" in tree.head(file).lower()
 
 
 def locate(tree: Tree, split: str | None, encoding: str | None) -> Layout:
@@ -46,13 +39,17 @@ def locate(tree: Tree, split: str | None, encoding: str | None) -> Layout:
     names = tree.by_folder(".xml")
     if not names:
         raise AnnotationError(f"no XML files in {str(tree.top)!r}")
-    eligible, usual = usual_folders(names)
-    paths = {
-        folder: [folder + name for name in sorted(names[folder], key=stem)] for folder in names
-    }
+    paths = {f: [f + name for name in sorted(own, key=stem)] for f, own in names.items()}
+    # Another program's file at the top does not make the folders below it backups.
+    is_stray = len(paths) > 1 and not any(_looks_like_voc(tree, f) for f in paths.get("", ()))
+    eligible, usual = usual_folders(folder for folder in paths if folder or not is_stray)
     files = whole = [file for folder in usual for file in paths[folder]]
     if split is None:
-        read, left = usual, unread(names, usual, "outside the folders that were read")
+        outside = (file for folder in sorted(paths.keys() - usual) for file in paths[folder])
+        read, left = (
+            usual,
+            [Finding(f, None, "outside the usual folders") for f in outside],
+        )
     else:
         read = eligible
         files, left = _split(tree, {folder: paths[folder] for folder in eligible}, split, encoding)
@@ -66,12 +63,10 @@ def _split(
     tree: Tree, paths: dict[str, list[str]], split: str, encoding: str | None
 ) -> tuple[list[str], list[Finding]]:
     """A split is listed in `ImageSets`, or else is a folder, or else is listed elsewhere."""
-    homes: dict[str, list[str]] = defaultdict(list)
-    for folder, files in paths.items():
-        homes[home_of(folder)] += files
+    homes = grouped((home_of(folder), file) for folder, files in paths.items() for file in files)
     lists = {home: _split_lists(tree.top / home) for home in homes}
     own = {home: known[split] for home, known in lists.items() if split in known}
-    folders = split_folders(paths, split)
+    folders = splits.split_folders(paths, split)
     if folders and not any("ImageSets" in path.parts[-3:] for path in own.values()):
         return [file for folder in folders for file in paths[folder]], []
     if not own:
@@ -100,18 +95,19 @@ def _split_lists(home: Path) -> dict[str, Path]:
 
 def _listed(path: Path, index: Index, encoding: str | None) -> Iterator[str]:
     """The file of each line. One that is missing gets a name, for the reader to report."""
-    lines = read_list(path, encoding)
+    lines = splits.read_list(path, encoding)
     # A per-class list has a flag after each id, but a plain id may end in " 1" too.
     rows = [line.rsplit(maxsplit=1) for line in lines]
     flagged = all(len(row) == 2 and row[1] in _CLASS_LIST_FLAGS for row in rows)
-    if flagged and len(lines[0].split()) < 4 and not all(map(index.find, lines)):
+    if flagged and len(lines[0].split()) < 4 and not all(map(index.listed, lines)):
         lines = [image_id for image_id, flag in rows if _CLASS_LIST_FLAGS[flag]]
         if not lines:
             raise AnnotationError(f"{str(path)!r} lists no images")
     for line in lines:
-        if not (file := index.find(line)):
+        if not (file := index.listed(line)):
             entry = _entry(line)
-            file = index.find(entry) or "/".join(own_folders(without_suffix(entry))) + ".xml"
+            missing = *splits.own_folders(entry), without_suffix(entry.rpartition("/")[2])
+            file = index.listed(entry) or "/".join(missing) + ".xml"
         yield file
 
 

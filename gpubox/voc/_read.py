@@ -3,29 +3,55 @@
 from array import array
 from contextlib import suppress
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
+from ..data import Dataset
+from ..data._classes import Classes, ClassMap
 from ..data._messages import progress_bar
-from ..data._pictures import Picture
+from ..data._pictures import Picture, picture_folders
+from ..data._policy import Difficult, OnError, Policy, classes_error
 from ..data._report import Report
 from ..data._table import Rows, Table, numbered_within
-from ..data._tree import AnyPath, Tree, image_ids, picture_folders, stem
-from ._annotation import check_reading_options, read_annotation
+from ..data._tree import AnyPath, Request, Tree, image_ids, stem
+from ._annotation import VOC_LABELS, check_reading_options, read_annotation
 from ._layout import locate
 
 
-def read(
-    tree: Tree,
+def load(
+    path: AnyPath,
+    classes: Classes | None = None,
     *,
-    split: str | None,
-    images: AnyPath | None,
-    encoding: str | None,
-    progress: bool,
-    origin: int = 1,
-    all_names: bool = False,
-) -> Table:
-    """Read the files, noting the bad ones. `all_names` adds the classes of the other splits."""
+    split: str | None = None,
+    images: AnyPath | None = None,
+    origin: Literal[0, 1] = 1,
+    difficult: Difficult = "keep",
+    encoding: str | None = None,
+    on_error: OnError = "raise",
+    progress: bool = False,
+) -> Dataset:
+    """Read Pascal VOC annotations into a `Dataset`.
+
+    The default for `classes` is `VOC_LABELS`, and then other classes are an error. The arguments
+    are otherwise those of `gpubox.load`.
+    """
+    policy = Policy(VOC_LABELS if classes is None else classes, difficult, on_error)
+    table = read(Tree(path), Request(split, images, encoding, progress, False, origin))
+    if classes is None:
+        require_voc_classes(table, policy)
+    return Dataset(table, policy)
+
+
+def require_voc_classes(table: Table, policy: Policy) -> None:
+    """Refuse to skip a user's own classes merely because none were named."""
+    if ClassMap(VOC_LABELS).unknown(table.names):
+        raise classes_error(policy.usable(table), "some are not Pascal VOC's")
+
+
+def read(tree: Tree, request: Request) -> Table:
+    """Read the files, noting the bad ones."""
+    split, images, encoding, progress, all_names, origin = request
     check_reading_options(origin, encoding)
     layout = locate(tree, split, encoding)
     report = Report(unread=tree.unlisted + layout.unread)
@@ -65,6 +91,6 @@ def read(
         sizes=np.array(sizes, np.int32).reshape(-1, 2),
         rows=Rows.of(*numbered_within(counts), classes, corners, difficult=difficult),
         names=list(names),
-        origin=origin,
+        origin=1 if origin is None else origin,
         report=report,
     )

@@ -3,32 +3,36 @@
 import re
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
 
+import xmltodict
 from lxml import etree
 
 from ..data import AnnotationError
-from ..data._text import NAME_THE_ENCODING, require_size
+from ..data._text import NAME_THE_ENCODING, read_bytes
 
 MAX_BYTES = 16 * 2**20  # some 40,000 objects
 MAX_DEPTH = 256  # libxml2's own limit; VOC needs 5
 
 _PARSERS = {
-    forced: etree.XMLParser(
-        encoding=forced, resolve_entities=False, remove_comments=True, remove_pis=True
-    )
+    forced: etree.XMLParser(encoding=forced, resolve_entities=False, remove_blank_text=True)
     for forced in (None, "utf-8")
 }
 _BARE_AMPERSAND = re.compile(rb"&(?!(?:amp|lt|gt|quot|apos|#\w+);)")
 
 
-def read_xml(path: Path, encoding: str | None) -> tuple[str, Any]:
-    """The root's tag and content, with tags in lower case and no attributes.
+def read_xml(path: Path, encoding: str | None) -> dict[str, Any]:
+    """A file's `<annotation>` under that key, with tags in lower case and no attributes."""
+    text = _as_text(path, encoding)
+    try:
+        return xmltodict.parse(text, xml_attribs=False, postprocessor=_tidy, force_list={"object"})
+    except ExpatError as error:
+        raise AnnotationError(f"broken XML ({error})") from None
 
-    Without `encoding`, the parser follows the byte order mark or the XML declaration.
-    """
-    with path.open("rb") as file:
-        require_size(path.stat().st_size, MAX_BYTES)
-        content = file.read().lstrip()
+
+def _as_text(path: Path, encoding: str | None) -> str:
+    """xmltodict's expat has no limit on depth, and reads no GBK or Shift-JIS. libxml2 does."""
+    content = read_bytes(path, MAX_BYTES).lstrip()
     if not content:
         raise AnnotationError("the file is empty")
     try:
@@ -42,35 +46,18 @@ def read_xml(path: Path, encoding: str | None) -> tuple[str, Any]:
     declarations: Any = root.getroottree().docinfo.internalDTD
     if declarations is not None and declarations.entities():
         raise AnnotationError("entity declarations (<!ENTITY ...>) are not allowed")
-    tag = _tag(root)
-    return tag, _content(root, tag, is_root=True) if tag == "annotation" else None
+    if (tag := root.tag.rpartition("}")[2].lower()) != "annotation":
+        raise AnnotationError(f"the root element is <{tag}>, but Pascal VOC has <annotation>")
+    return etree.tostring(root, encoding=str)
 
 
-def _tag(element: Any) -> str:
-    if not isinstance(element.tag, str):
-        raise AnnotationError(f"the entity {element.text} is not defined")
-    return element.tag.rpartition("}")[2].lower()
-
-
-def _content(element: Any, own_tag: str, is_root: bool = False) -> Any:
-    """An element's text, or its children by tag: a list if repeated, as objects always are."""
-    if not len(element):
-        return (element.text or "").strip()
-    children: dict[str, Any] = {"object": []} if is_root else {}
-    for child in element:
-        tag = _tag(child)
-        if tag == "object" and not is_root:
-            raise AnnotationError(
-                f"has an <object> inside <{own_tag}>, but VOC has each right under <annotation>"
-            )
-        content = _content(child, tag)
-        if tag not in children:
-            children[tag] = content
-        elif isinstance(children[tag], list):
-            children[tag].append(content)
-        else:
-            children[tag] = [children[tag], content]
-    return children
+def _tidy(path: list[Any], tag: str, value: Any) -> tuple[str, Any]:
+    tag = tag.rpartition(":")[2].lower()
+    if tag == "object" and len(path) > 2:
+        raise AnnotationError(
+            f"has an <object> inside <{path[-2][0]}>, but VOC has each right under <annotation>"
+        )
+    return tag, value
 
 
 def _explained(error: etree.XMLSyntaxError, content: bytes) -> AnnotationError:

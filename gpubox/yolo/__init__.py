@@ -1,5 +1,5 @@
 """YOLO label files, as Ultralytics and Darknet lay them out."""
 
-from ._load import load
+from ._read import load
 
 __all__ = ["load"]

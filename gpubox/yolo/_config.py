@@ -1,5 +1,6 @@
 """What a YOLO dataset says about itself: in a YAML file, a Darknet `.data` file, or a name list."""
 
+import os
 import re
 import reprlib
 from dataclasses import dataclass, field
@@ -9,8 +10,9 @@ from typing import Any
 from ..data import AnnotationError
 from ..data._classes import MAX_LABEL
 from ..data._splits import split_word
-from ..data._text import NAME_THE_ENCODING, read_lines, require_size
+from ..data._text import NAME_THE_ENCODING, read_lines, read_named
 from ..data._tree import ANNOTATION_FOLDERS, PICTURE_FOLDERS, Tree
+from ._text import ROW
 
 MAX_YAML_BYTES = 2**20
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -34,30 +36,22 @@ def find_config(tree: Tree, encoding: str | None) -> Config:
     """The configuration in the tree's top folder, or else just above it, or else below it."""
     if tree.file and tree.file.lower().endswith((*YAML_SUFFIXES, ".data")):
         return _read(tree.path, encoding) or Config(tree.path)
-    near = [[place / name for name in _listing(tree, place)] for place in _upwards(tree.top)]
-    below = [
-        [tree.top / file for file in tree.files(*suffixes) if 0 < file.count("/") <= depth]
-        for suffixes, depth in ((YAML_SUFFIXES, 1), (_LIST_SUFFIXES, 2))
-    ]
     # A YAML file goes before a list of names, which labelling tools overwrite.
-    groups = [
-        [path for path in paths if path.name.lower().endswith(suffixes)]
-        for suffixes in (YAML_SUFFIXES, _LIST_SUFFIXES)
-        for paths in near
-    ]
-    for paths in [*groups, *below]:
-        if config := _agreed(paths, encoding):
+    kinds, near = {YAML_SUFFIXES: 1, _LIST_SUFFIXES: 2}, _upwards(tree.top)
+    groups = [_listing(place, suffixes) for suffixes in kinds for place in near]
+    for suffixes, depth in kinds.items():
+        groups.append([tree.top / f for f in tree.files(*suffixes) if 0 < f.count("/") <= depth])
+    for paths in groups:
+        if config := _agreed([path for path in paths if _may_describe(tree, path)], encoding):
             if tree.file or paths[0].parent != tree.top:
                 config.splits = {}  # The user has chosen a part already.
             return config
     return Config()
 
 
-def _listing(tree: Tree, place: Path) -> list[str]:
-    is_listed = place == tree.top and not tree.file
-    names = tree.folders[""] if is_listed else [path.name for path in place.glob("[!.]*")]
-    suffixes = (*YAML_SUFFIXES, *_LIST_SUFFIXES)
-    return sorted(name for name in names if name.lower().endswith(suffixes))
+def _listing(place: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    names = os.listdir(place) if os.access(place, os.R_OK) else []  # noqa: PTH208
+    return sorted(place / n for n in names if n[0] != "." and n.lower().endswith(suffixes))
 
 
 def _upwards(folder: Path) -> list[Path]:
@@ -74,7 +68,7 @@ def _upwards(folder: Path) -> list[Path]:
 
 def _agreed(paths: list[Path], encoding: str | None) -> Config | None:
     """What the files say, which must be the same."""
-    configs = [config for path in filter(_may_describe, paths) if (config := _read(path, encoding))]
+    configs = [config for path in paths if (config := _read(path, encoding))]
     for other in configs[1:]:
         if (other.names, other.splits) != (configs[0].names, configs[0].splits):
             files = f"{str(configs[0].file)!r} and {str(other.file)!r}"
@@ -83,12 +77,12 @@ def _agreed(paths: list[Path], encoding: str | None) -> Config | None:
     return configs[0] if configs else None
 
 
-def _may_describe(path: Path) -> bool:
-    """Another program's YAML file is not parsed, so its faults do not stop the dataset."""
-    if path.suffix.lower() not in YAML_SUFFIXES:
-        return True
-    with path.open("rb") as file:
-        return bool(re.search(rb"\b(names|nc)\b", file.read(MAX_YAML_BYTES).replace(b"\0", b"")))
+def _may_describe(tree: Tree, path: Path) -> bool:
+    """Neither another program's YAML file, with its faults, nor the labels of `classes.jpg`."""
+    head = tree.head(path, MAX_YAML_BYTES)
+    if path.suffix.lower() in YAML_SUFFIXES:
+        return bool(re.search(rb"\b(names|nc)\b", head)) or not os.access(path, os.R_OK)
+    return not ROW.match(head)
 
 
 def _read(path: Path, encoding: str | None) -> Config | None:
@@ -99,11 +93,9 @@ def _read(path: Path, encoding: str | None) -> Config | None:
         fields = {key.strip(): value.strip() for key, _, value in pairs}
     elif suffix in YAML_SUFFIXES:
         fields = _read_yaml(path, encoding)
-    elif suffix == ".names" or path.name.lower() in NAME_LISTS:
-        names = _read_names(path, encoding)
-        return Config(path, names) if names else None
     else:
-        return None
+        is_list = suffix == ".names" or path.name.lower() in NAME_LISTS
+        return Config(path, names) if is_list and (names := _read_names(path, encoding)) else None
     splits = {
         key: [entry for entry in ([value] if isinstance(value, str) else value) if _is_path(entry)]
         for key, value in fields.items()
@@ -127,8 +119,7 @@ def _is_path(value: object) -> bool:
 def _read_yaml(path: Path, encoding: str | None) -> dict[str, Any]:
     import yaml
 
-    require_size(path.stat().st_size, MAX_YAML_BYTES, path)
-    content = path.read_bytes()
+    content = read_named(path, MAX_YAML_BYTES)
     try:
         # This loader builds only strings, lists and mappings, so a class may be called `no`.
         fields = yaml.load(content.decode(encoding) if encoding else content, yaml.BaseLoader)

@@ -1,227 +1,200 @@
 """Which label files and pictures make a YOLO dataset, or one of its splits."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
 from pathlib import Path, PureWindowsPath
 
 from ..data import AnnotationError, Finding, Report
-from ..data._pictures import PICTURE_SUFFIXES
-from ..data._splits import (
-    Index,
-    in_split,
-    no_such_split,
-    own_folders,
-    read_list,
-    split_folders,
-    split_word,
-)
-from ..data._tree import (
-    PICTURE_FOLDERS,
-    AnyPath,
-    Tree,
-    absolute,
-    picture_folders,
-    stem,
-    unread,
-    usual_folders,
-)
-from ._config import NAME_LISTS, YAML_SUFFIXES, Config, find_config
-
-_ROW = re.compile(rb"\W*\d+(?:\.0*)?(?:[ \t,;]+[-+\d.eE]+){4}")
-_NO_LABELS = re.compile(r"(readme|license|requirements|notes)\b.*", re.IGNORECASE)
-_FEW = 20  # Names and lists are told from labels by their content, where a folder has so few.
+from ..data import _splits as splits
+from ..data._pictures import Gallery, Picture, picture_folders
+from ..data._splits import PICTURE_SUFFIXES, Index, in_split, own_folders
+from ..data._tree import PICTURE_FOLDERS, Request, Tree, absolute, stem, usual_folders
+from ._config import YAML_SUFFIXES, Config, find_config
+from ._text import ROW, has_boxes, is_prose
 
 
 def recognise(tree: Tree) -> str | None:
     """A file that shows the tree to be YOLO."""
-    for folder, names in tree.by_folder(".txt").items():
-        if "ImageSets/" not in folder:
-            for name in names[:200]:
-                if _ROW.match(tree.head(folder + name, 256).replace(b"\0", b"")):
-                    return folder + name
+    rows = (file for file in tree.files(".txt") if ROW.match(tree.head(file)))
     described = (file for file in tree.files(*YAML_SUFFIXES) if b"names" in tree.head(file))
-    return None if tree.by_folder(".xml", ".json") else next(described, None)
+    return next(rows, None) or (None if tree.by_folder(".xml", ".json") else next(described, None))
 
 
 class Layout:
     """The images of a dataset, each by the path that its label file has or would have.
 
     Attributes:
-        files: From `top`, in order.
-        unlabelled: Those among them that do not exist, although their pictures do.
+        files: From `top`, in order. Notes may be among them, which only reading shows.
+        unlabelled: Those among them that do not exist.
     """
 
-    def __init__(
-        self, tree: Tree, split: str | None, images: AnyPath | None, encoding: str | None
-    ) -> None:
-        self.config = find_config(tree, encoding)
-        self.report = Report()
+    def __init__(self, tree: Tree, request: Request) -> None:
+        self.config, self.report = find_config(tree, request.encoding), Report()
+        self.top, self._request, self._tree = tree.top, request, tree
         self.unlabelled: set[str] = set()
-        self.picture_folders: dict[str, tuple[Path, ...]] = {}
-        self._encoding, self._images, self._given = encoding, images, tree
-        self._entries = {
-            name: [_resolved(entry, self.config) for entry in entries]
-            for name, entries in self.config.splits.items()
-        }
-        if tree.file and self.config.file != tree.path:
-            if split is not None:
-                raise no_such_split(split, tree, [])
-            if not _is_list(tree.head(tree.file)):
-                self.top, self.files = tree.top, [tree.file]
-                self.picture_folders[""] = picture_folders(tree.top, tree.top, images)
+        self._folders_of = cache(lambda f: picture_folders(tree.top / f, tree.top, request.images))
+        self._labels: dict[str, list[str]] = {}
+        self._pictured: dict[str, str] = {}  # the folder of pictures for one of labels
+        entries = self.config.splits
+        if is_part := tree.file and self.config.file != tree.path:
+            if request.split is not None:
+                raise splits.no_such_split(request.split, tree, [])
+            if not _is_list(tree.head(tree.path)):
+                self.files = [tree.path.name]
                 return
-            self._entries = {stem(tree.file): [tree.path]}
+        self._places = {e: _resolved(e, self.config) for own in entries.values() for e in own}
 
-        self._tree = tree = self._whole_tree()
-        self.top = tree.top
-        self._labels = _label_files(tree)
+        places = [tree.path] if is_part else list(filter(None, self._places.values()))
+        if tree.file and (not places or any(place.is_relative_to(tree.top) for place in places)):
+            self._tree = tree = Tree(tree.top)
+        for place in places:  # They may lie anywhere, even on other drives.
+            tree.add(place.parent if place.is_file() else place)
+            tree.add(_label_twin(place))
+        self._labels = _label_folders(tree)
         if not self._labels:
             raise AnnotationError(f"no label files (.txt) in {str(self.top)!r}")
-        self.files = self._whole() if split is None else self._split(split)
+        if is_part:
+            self.files = self._at(places[0])
+        else:
+            self.files = self._whole() if request.split is None else self._split(request.split)
         self.report.unread += tree.unlisted
 
-    def _whole_tree(self) -> Tree:
-        """The tree that holds every split's labels."""
-        places = [place for places in self._entries.values() for place in places if place]
-        folders = [place.parent if place.is_file() else _label_twin(place) for place in places]
-        if self._given.file and not folders:
-            return Tree(self._given.top)
-        if not all(folder.is_relative_to(self._given.top) for folder in folders):
-            return Tree(os.path.commonpath(folders))
-        return Tree(self._given.top) if self._given.file else self._given
+    def picture(self, file: str) -> Picture:
+        """The picture of a label file."""
+        folder, slash, name = file.rpartition("/")
+        return Picture(self._folders_of(folder + slash), name[:-4], "")
+
+    def is_note(self, file: str) -> bool:
+        """Whether a file that does not read as labels was never meant to."""
+        is_other = self.top / file == self.config.file or is_prose(self._tree.head(file))
+        return bool(self._labels) and is_other and not self._gallery.candidates(self.picture(file))
+
+    def lacks_picture(self, file: str) -> bool:
+        """Whether a file has no picture, although others of its folder do."""
+        has_some = file[: file.rfind("/") + 1] in self._pictured
+        return has_some and not self._gallery.candidates(self.picture(file))
+
+    @cached_property
+    def _gallery(self) -> Gallery:
+        tree = self._tree if self._request.images is None else Tree(self.top, listed=False)
+        return Gallery(map(self._folders_of, self._labels), tree)
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self._in_folders(self._labels))
+
+    def _usual_folders(self) -> tuple[list[str], list[str]]:
+        """Stray numbers at the top, such as a log, do not make the folders below it backups."""
+        heads = map(self._tree.head, self._labels.get("", ()))
+        counts = len(self._labels) == 1 or any(map(ROW.match, heads))
+        return usual_folders(folder for folder in self._labels if folder or counts)
 
     def _whole(self) -> list[str]:
-        places = [place for places in self._entries.values() for place in places if place]
-        files = [file for place in places for file in self._at(place)]
+        files, reason, listed = [], "in no split", list(self._tree.folders)
+        for entry, place in self._places.items():
+            files += (own := self._at(place))
+            if not own:
+                problem = "is a split that " + ("has no labels" if place else "does not exist")
+                self.report.unread.append(Finding(entry, None, problem))
         if not files:
-            usual = usual_folders(self._labels)[1]
-            self.report.unread += unread(self._labels, usual, "outside the folders that were read")
-            files = self._in_folders(usual)
-        elif self._given.path not in places:
-            files = list(dict.fromkeys(files))  # Splits may overlap.
-            left = {f + name for f, names in self._labels.items() for name in names} - set(files)
-            self.report.unread += [Finding(file, None, "in no split") for file in sorted(left)]
-        self._note_pictures_without_labels(self._tree.folders)
-        return files
+            files = self._in_folders(self._usual_folders()[1])
+            reason = "outside the usual folders"
+        left = {folder + name for folder, names in self._labels.items() for name in names}
+        left = {file for file in left.difference(files) if not is_prose(self._tree.head(file))}
+        self.report.unread += [Finding(file, None, reason) for file in sorted(left)]
+        self._report_other_pictures(listed)
+        return list(dict.fromkeys(files))  # Splits may overlap.
 
     def _split(self, split: str) -> list[str]:
         """A split is in the configuration, or else is a folder, or else has a list."""
-        for name in in_split({name: [name] for name in self._entries}, split)[:1]:
-            found = [self._at(place) if place else [] for place in self._entries[name]]
-            for entry, files in zip(self.config.splits[name], found, strict=True):
-                if not files:
+        tree, files = self._tree, []
+        for name in in_split({name: [name] for name in self.config.splits}, split)[:1]:
+            for entry in self.config.splits[name]:
+                if not (place := self._places[entry]) or not (own := self._at(place)):
                     raise AnnotationError(f"no labels for {entry!r}, which is the split {name!r}")
-            places = [place for place in self._entries[name] if place]
-            self._note_pictures_without_labels(
-                f for f in self._tree.folders if any(map((self.top / f).is_relative_to, places))
-            )
-            return [file for files in found for file in files]
-        eligible = usual_folders(self._labels)[0]
-        if folders := split_folders(eligible, split):
-            files = self._in_folders(folders)
-            self._note_pictures_without_labels(split_folders(self._tree.folders, split))
+                files += own
+            places = filter(None, map(self._places.get, self.config.splits[name]))
+            self._report_other_pictures(folder for place in places for folder in tree.below(place))
             return files
-        texts = self._tree.by_folder(".txt")
-        others = (f + n for f in texts for n in set(texts[f]).difference(self._labels.get(f, ())))
-        lists = {f: [Path(f).stem] for f in sorted(others) if _is_list(self._tree.head(f))}
+        eligible, listed = self._usual_folders()[0], list(tree.folders)
+        if folders := splits.split_folders(eligible, split):
+            files = self._in_folders(folders)
+            self._report_other_pictures(splits.split_folders(listed, split))
+            return files
+        lists = {f: [Path(f).stem] for f in tree.files(".txt") if _is_list(tree.head(f))}
         for file in in_split(lists, split)[:1]:
             return self._at(self.top / file)
         parts = (part for folder in eligible for part in folder.split("/"))
-        names = [*self._entries, *parts, *(name for (name,) in lists.values())]
-        raise no_such_split(split, self._tree, names)
+        names = [*self.config.splits, *parts, *(name for (name,) in lists.values())]
+        raise splits.no_such_split(split, tree, names)
 
-    def _at(self, place: Path) -> list[str]:
+    def _at(self, place: Path | None) -> list[str]:
         """The images that a list names, or those below a folder."""
-        if place.is_file():
+        if place and place.is_file():
             return list(self._listed(place))
-        twin = _label_twin(place)
-        return self._in_folders([f for f in self._labels if (self.top / f).is_relative_to(twin)])
+        below = self._tree.below(_label_twin(place)) if place else []
+        return self._in_folders(folder for folder in below if folder in self._labels)
 
     def _listed(self, path: Path) -> Iterator[str]:
-        index = Index(self._in_folders(usual_folders(self._labels)[0]))
-        for entry in read_list(path, self._encoding):
-            if file := index.find(entry):
+        entries = splits.read_list(path, self._request.encoding)
+        files = list(map(self._index.listed, entries))
+        # Without its pictures, CVAT's export has only the list to show for a frame without objects.
+        are_frames = any(files) and not self._pictured
+        for entry, file in zip(entries, files, strict=True):
+            if not file and are_frames:
+                self.unlabelled.add(file := f"{splits.without_suffix(entry)}.txt")
+            if file:
                 yield file
             else:
                 missing = f"is listed in {path.name}, but has neither labels nor a picture"
                 self.report.bad_files.append(Finding(entry, None, missing))
 
-    def _in_folders(self, folders: list[str]) -> list[str]:
+    def _in_folders(self, folders: Iterable[str]) -> list[str]:
         files = []
         for folder in folders:
-            places = picture_folders(self.top / folder, self.top, self._images)
-            place, pictured = self._pictures(self.top / folder, places)
-            self.picture_folders[folder] = (place,) if place else places
-            names = self._labels[folder]
-            if pictured:
-                extra = [f"{name}.txt" for name in pictured.difference(map(stem, names))]
-                self.unlabelled.update(folder + name for name in extra)
-                names = names + extra
-            files += [folder + name for name in sorted(names)]
+            extra = [f"{folder}{name}.txt" for name in self._pictures_without_labels(folder)]
+            self.unlabelled.update(extra)
+            files += sorted([*(folder + name for name in self._labels[folder]), *extra])
         return files
 
-    def _pictures(self, labels: Path, places: tuple[Path, ...]) -> tuple[Path | None, set[str]]:
-        """The folder with the pictures of a label folder, and the stems of its images."""
-        # Pictures beside the labels come last: they may be plots.
-        for place in sorted(filter(Path.is_dir, places), key=lambda place: place == labels):
-            names = self._names_in(place)
-            if stems := {stem(n) for n in names if n.lower().endswith(PICTURE_SUFFIXES)}:
-                # A flat folder for several label folders holds the other splits' pictures too.
-                own = own_folders(labels.as_posix())[-1:] == own_folders(place.as_posix())[-1:]
-                alone = len(self._labels) == 1 and not split_word(labels.name)
-                return place, stems if own or alone else set()
-        return None, set()
+    def _pictures_without_labels(self, folder: str) -> set[str]:
+        names, gallery = self._labels[folder], self._gallery
+        pictures = (self.picture(folder + name) for name in names if gallery.folders)
+        if not (first := next((f for each in pictures for f in gallery.candidates(each)), None)):
+            return set()
+        self._pictured[folder] = place = first[: first.rfind("/") + 1]
+        # A flat folder for several label folders holds the other splits' pictures too.
+        own, wanted = own_folders(place), own_folders(f"{self._folders_of(folder)[0].as_posix()}/")
+        alone = len(self._labels) == 1 and not splits.split_word((self.top / folder).name)
+        if own[-1:] != wanted[-1:] and not (alone and own == wanted[: len(own)]):
+            return set()
+        stems = set(map(stem, names))  # Some tools write `a.jpg.txt`.
+        return {stem(name) for name in gallery.folders.get(place, ()) if name not in stems} - stems
 
-    def _names_in(self, place: Path) -> list[str]:
-        if place.is_relative_to(self.top):
-            key = "".join(f"{part}/" for part in place.relative_to(self.top).parts)
-            if key in self._tree.folders:
-                return self._tree.folders[key]
-        return [path.name for path in place.glob("[!.]*")]
-
-    def _note_pictures_without_labels(self, folders: Iterable[str]) -> None:
+    def _report_other_pictures(self, folders: Iterable[str]) -> None:
         """A folder of pictures with no label folder at all is unlabelled, not empty."""
-        used = {place for places in self.picture_folders.values() for place in places}
-        for folder in folders if self._images is None else ():
-            if self.top / folder not in used and set(folder.split("/")) & set(PICTURE_FOLDERS):
-                names = sorted(self._tree.folders[folder])
-                pictures = (name for name in names if name.lower().endswith(PICTURE_SUFFIXES))
-                reason = "its folder has no labels, or is in no split"
-                self.report.unread += [Finding(folder + name, None, reason) for name in pictures]
+        used, reason = set(self._pictured.values()), "its folder has no labels, or is in no split"
+        for folder in sorted(folders) if self._request.images is None else ():
+            place = f"{(self.top / folder).as_posix()}/"
+            if place not in used and set(folder.split("/")) & set(PICTURE_FOLDERS):
+                names = sorted(self._gallery.folders.get(place, ()))
+                self.report.unread += [Finding(folder + name, None, reason) for name in names]
 
 
-def _label_files(tree: Tree) -> dict[str, list[str]]:
-    """The text files, less names, lists and notes."""
-    texts = {f: names for f, names in tree.by_folder(".txt").items() if "ImageSets/" not in f}
-    labels = {}
-    for folder, names in texts.items():
-        # An id has a digit more often than not, which spares most names the closer look.
-        doubtful = names if len(names) <= _FEW else [n for n in names if not n[-5].isdigit()]
-        others = {
-            name
-            for name in doubtful
-            if _is_no_label(tree, folder, name, len(doubtful) <= _FEW, len(texts) > 1)
-        }
-        if kept := [name for name in names if name not in others]:
-            labels[folder] = kept
-    return labels
-
-
-def _is_no_label(tree: Tree, folder: str, name: str, look_inside: bool, has_rivals: bool) -> bool:
-    if name.lower() in NAME_LISTS or _NO_LABELS.fullmatch(name):
-        return True
-    if not look_inside and not split_word(stem(name)):
-        return False
-    head = tree.head(folder + name)
-    if _ROW.match(head):
-        return False
-    is_stray = not folder and has_rivals and bool(head.strip())
-    return is_stray or _is_list(head) or bool(split_word(stem(name)) and stem(name).isalpha())
+def _label_folders(tree: Tree) -> dict[str, list[str]]:
+    """The text files of each folder where one has boxes, or all are empty."""
+    texts = tree.by_folder(".txt")
+    return {
+        folder: names
+        for folder, names in texts.items()
+        if any(has_boxes(tree.head(folder + name)) for name in names)
+        or not any(tree.head(folder + name).strip() for name in names)
+    } or texts
 
 
 def _is_list(head: bytes) -> bool:
-    lines = head.replace(b"\0", b"").decode(errors="replace").strip().splitlines()
+    lines = head.decode(errors="replace").strip().splitlines()
     return bool(lines) and lines[0].strip().lower().endswith(PICTURE_SUFFIXES)
 
 
@@ -241,7 +214,8 @@ def _resolved(entry: str, config: Config) -> Path | None:
     written = PureWindowsPath(entry)
 
     def exists(place: Path) -> bool:
-        return os.path.exists(place) or os.path.isdir(_label_twin(place))  # noqa: PTH110, PTH112
+        is_there = os.path.exists(place) or os.path.isdir(_label_twin(place))  # noqa: PTH110, PTH112
+        return is_there and bool(place.name)  # A whole drive is no split.
 
     roots = [home / config.root, home.parent / config.root] if config.root else [home]
     exact = (absolute(root / written.as_posix()) for root in roots)

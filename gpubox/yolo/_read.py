@@ -1,68 +1,80 @@
 """Every label file of a dataset read into one table."""
 
+import os
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data import AnnotationError, Finding
+from ..data import AnnotationError, Dataset, Finding
+from ..data._classes import Classes
 from ..data._messages import progress_bar
-from ..data._pictures import Picture
+from ..data._policy import OnError, Policy
 from ..data._table import Rows, Table
-from ..data._text import check_encoding
-from ..data._tree import AnyPath, Tree, image_ids
+from ..data._text import check_encoding, read_bytes
+from ..data._tree import AnyPath, Request, Tree, image_ids, shared_folder
 from ._layout import Layout
-from ._shapes import Shapes, interpret, shapes_of
-from ._text import parse, read_bytes, tidied
+from ._shapes import Shapes, interpret, meaning_of, shapes_of
+from ._text import MAX_BYTES, parse, tidied
 
 _BYTES_AT_ONCE = 2**18
 
 
-def read(
-    tree: Tree,
+def load(
+    path: AnyPath,
+    classes: Classes | None = None,
     *,
-    split: str | None,
-    images: AnyPath | None,
-    encoding: str | None,
-    progress: bool,
-    all_names: bool = False,
-) -> Table:
-    """Read the label files, noting the bad ones. No picture is opened.
+    split: str | None = None,
+    images: AnyPath | None = None,
+    encoding: str | None = None,
+    on_error: OnError = "raise",
+    progress: bool = False,
+) -> Dataset:
+    """Read YOLO labels into a `Dataset`, from a folder, a YAML file, a list or one label file.
 
-    If no file names the classes, `all_names` counts them in the other splits too.
+    Class `k` is label `k + 1`. A polygon gives its hull, and a picture without a label file is an
+    image without boxes. No picture is opened until its size is needed. If the files name no
+    classes, `classes` names their numbers in order. The arguments are those of `gpubox.load`.
     """
-    check_encoding(encoding)
-    layout = Layout(tree, split, images, encoding)
-    files, report = layout.files, layout.report
-    errors: dict[int, Exception] = {}
-    parts = [
-        _parsed(first, contents, encoding, errors)
-        for first, contents in _chunks(layout, progress, errors)
-    ]
-    shapes = Shapes(*map(np.concatenate, zip(*parts, strict=True)))
-    with np.errstate(all="ignore"):
-        corners, problems = interpret(shapes, layout.config.keypoint_values)
-    for row, problem in problems:
-        error = AnnotationError(f"line {shapes.numbers[row]}: {problem}")
-        errors.setdefault(int(shapes.files[row]), error)
-    good = np.ones(len(files), bool)
-    for index in sorted(errors):
-        report.add_bad_file(files[index], errors[index])
-        good[index] = False
+    policy = Policy(classes, "keep", on_error)
+    request = Request(split, images, encoding, progress, all_names=classes is None)
+    return Dataset(read(Tree(path), request), policy)
 
-    classes = np.where(good[shapes.files], shapes.classes, 0)
-    rows = Rows.of(shapes.files, shapes.numbers, classes, corners)
-    if errors:
-        rows = rows.take(good[rows.images])
+
+def read(tree: Tree, request: Request) -> Table:
+    """Read the label files, noting the bad ones. No picture is opened."""
+    check_encoding(request.encoding)
+    layout = Layout(tree, request)
+    files, report, given = layout.files, layout.report, layout.config.names
+    shapes, errors = _read_shapes(layout, request)
+    corners, problems = interpret(shapes, meaning_of(shapes, layout.config.keypoint_values))
+    count = len(given)
+    # What the rows mean, and how many nameless classes there are, is a matter of all splits.
+    if request.split is not None and (problems or (request.all_names and not given)):
+        whole = _read_shapes(Layout(tree, request._replace(split=None)), request)[0]
+        meaning = meaning_of(whole, layout.config.keypoint_values)
+        corners, problems = interpret(shapes, meaning)
+        sound = ~np.isin(whole.files, list(interpret(whole, meaning)[1]))
+        count = count or int(whole.classes[sound].max(initial=-1)) + 1
+
+    errors = problems | errors
+    good = np.ones(len(files), bool)
+    good[list(errors)] = False
+    for index in sorted(errors):
+        if not layout.is_note(files[index]):
+            report.add_bad_file(files[index], errors[index])
+    for index in np.flatnonzero(good & ~np.isin(np.arange(len(files)), shapes.files)).tolist():
+        if files[index] not in layout.unlabelled and layout.lacks_picture(files[index]):
+            report.unread.append(Finding(files[index], None, "has neither rows nor a picture"))
+            good[index] = False
+
+    kept = good[shapes.files]
+    rows = Rows.of(*(column[kept] for column in (*shapes[:3], corners)))
     if (repeats := _repeats(rows)).any():
         report.repeated += _located(files, rows.take(repeats), "the same as an earlier line")
         rows = rows.take(~repeats)
 
-    given = layout.config.names
-    count = max(len(given), rows.classes.max(initial=-1) + 1)
-    if all_names and not given and split is not None:
-        whole = read(tree, split=None, images=images, encoding=encoding, progress=progress)
-        count = max(count, len(whole.names))
+    count = max(count, rows.classes.max(initial=-1) + 1)
     names = [(given[k] if k < len(given) else "") or str(k) for k in range(count)]
     if given:
         has_name = np.array([k < len(given) and bool(given[k]) for k in range(count)])
@@ -71,10 +83,10 @@ def read(
         list_name = layout.config.file and layout.config.file.name
         report.unnamed += _located(files, firsts, f"which {list_name} does not name")
 
-    places = [file.rpartition("/") for file in files]
-    folders = layout.picture_folders
-    pictures = [Picture(folders[folder + slash], name[:-4], "") for folder, slash, name in places]
-    ids = image_ids([picture.stem for picture in pictures], files)
+    pictures = list(map(layout.picture, files))
+    # Folders outside the top have absolute paths, which are no part of an id.
+    outside = shared_folder(files) if files and os.path.isabs(files[0]) else ""  # noqa: PTH117
+    ids = image_ids([each.stem for each in pictures], [f.removeprefix(outside) for f in files])
     table = Table(
         folder=layout.top,
         sources=files,
@@ -90,19 +102,27 @@ def read(
         pictures_are_images=True,
         report=report,
     )
-    return table.with_images(good) if errors else table
+    return table if good.all() else table.with_images(good)
+
+
+def _read_shapes(layout: Layout, request: Request) -> tuple[Shapes, dict[int, Exception]]:
+    """The lines of all files, and why some files cannot be read."""
+    errors: dict[int, Exception] = {}
+    chunks = _chunks(layout, request.progress, errors)
+    parts = [_parsed(first, contents, request.encoding, errors) for first, contents in chunks]
+    return Shapes(*map(np.concatenate, zip(*parts, strict=True))), errors
 
 
 def _chunks(
     layout: Layout, progress: bool, errors: dict[int, Exception]
 ) -> Iterator[tuple[int, list[bytes]]]:
     """The contents of a run of files, after the index of the first."""
-    top, unlabelled = f"{layout.top}/", layout.unlabelled
     first, size = 0, 0
     contents: list[bytes] = []
     for file in progress_bar(layout.files, "Reading", "file", progress):
         try:
-            content = b"" if file in unlabelled else read_bytes(top + file)
+            path = os.path.join(layout.top, file)  # noqa: PTH118
+            content = b"" if file in layout.unlabelled else read_bytes(path, MAX_BYTES)
         except (OSError, ValueError) as error:
             content, errors[first + len(contents)] = b"", error
         contents.append(content)
@@ -125,8 +145,7 @@ def _parsed(
             except AnnotationError as error:
                 contents[index], errors[first + index] = b"", error
         lines = parse(contents)
-    with np.errstate(all="ignore"):  # An infinite value is refused later, with its line.
-        return shapes_of(lines._replace(files=lines.files + first))
+    return shapes_of(lines._replace(files=lines.files + first))
 
 
 def _repeats(rows: Rows) -> NDArray[np.bool_]:

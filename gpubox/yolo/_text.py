@@ -1,6 +1,5 @@
 """The numbers in label files. Many files are parsed at once; only untidy ones go line by line."""
 
-import os
 import re
 import reprlib
 from collections.abc import Iterable
@@ -10,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data import AnnotationError
-from ..data._text import NAME_THE_ENCODING, require_size
+from ..data._text import NAME_THE_ENCODING
 
 MAX_BYTES = 16 * 2**20
 
-_FIRST_READ = 2**15
-_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+ROW = re.compile(rb"\W*\d+(?:\.0*)?(?:[ \t,;]+[-+\d.eE]+){4}")
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 
@@ -30,34 +28,31 @@ class Lines(NamedTuple):
     values: NDArray[np.float64]
 
 
-def read_bytes(path: str) -> bytes:
-    """A file's content, in a third of the time of `Path.read_bytes` if it is small."""
-    descriptor = os.open(path, _READING)
-    try:
-        content = os.read(descriptor, _FIRST_READ)
-        if len(content) < _FIRST_READ:
-            return content
-        require_size(os.fstat(descriptor).st_size, MAX_BYTES)
-        with open(descriptor, "rb", closefd=False) as rest:
-            return content + rest.read(MAX_BYTES)
-    finally:
-        os.close(descriptor)
+def has_boxes(head: bytes) -> bool:
+    """Whether a file has a line that could be a box in any format, or what damage left of one."""
+    for line in head.decode("latin-1").splitlines():
+        words = re.findall(r"[\w./\\:+-]+", line, re.ASCII)
+        numbers = list(filter(_NUMBER.fullmatch, words))
+        if 2 * len(numbers) > len(words) and (len(numbers) > 3 or "." in "".join(numbers[1:])):
+            return True
+    return bool(re.search(rb"[\1-\7]", head))
+
+
+def is_prose(head: bytes) -> bool:
+    """Whether a file is evidently something else, such as a note or a list of names or images."""
+    return bool(head.strip()) and not head.strip().isdigit() and not has_boxes(head)
 
 
 def parse(contents: list[bytes]) -> Lines:
     """Plain numbers between spaces or tabs. Anything else is a `ValueError`."""
     text = b"\n".join([b"", *contents, b"\n"])
-    if text.translate(None, b"0123456789.eE+- \t\r\n"):
+    if text.replace(b"\r\n", b"\n").translate(None, b"0123456789.eE+- \t\n"):
         raise ValueError("not plain numbers")
     characters = np.frombuffer(text, np.uint8)
     in_word = characters > ord(" ")
     (words,) = (in_word[1:] & ~in_word[:-1]).nonzero()  # Each is the place before a word.
     (breaks,) = (characters == ord("\n")).nonzero()
     file_starts = np.cumsum([0, *map(len, contents)]) + np.arange(len(contents) + 1)
-    if b"\r" in text:
-        (returns,) = (characters == ord("\r")).nonzero()
-        lone = returns[(characters[returns + 1] != ord("\n")) & (characters[returns + 1] != 13)]
-        breaks = np.sort(np.concatenate([breaks, lone]))
 
     starts = words.searchsorted(breaks)
     counts = np.diff(starts)
@@ -91,7 +86,8 @@ def tidied(content: bytes, encoding: str | None) -> bytes:
         words = _words(line.partition("#")[0])
         for word in words:
             if not _NUMBER.fullmatch(word):
-                raise AnnotationError(f"line {number}: {reprlib.repr(word)} is not a number")
+                problem = f"{reprlib.repr(word)} is not a number, in the row {line[:80]!r}"
+                raise AnnotationError(f"line {number}: {problem}")
         lines.append(" ".join(words))
     return "\n".join(lines).encode()
 

@@ -1,7 +1,6 @@
 import json
 import math
 import pickle
-import tracemalloc
 
 import pytest
 from numpy.testing import assert_allclose
@@ -61,6 +60,12 @@ SAME_AS_CLEAN = {
         annotation(), categories={"18": {"name": "dog"}, "3": {"name": "cat"}}
     ),
     "box as object": document(annotation(bbox={"x": 10, "y": 20, "width": 40, "height": 20})),
+    "box as object with more": document(
+        annotation(bbox={"cx": 30, "cy": 30, "x": 10, "y": 20, "w": 40, "h": 20})
+    ),
+    "an unused background": document(
+        annotation(), categories={"_background_": 0, "cat": 3, "dog": 18}
+    ),
     "nulls": document(annotation(area=None, iscrowd=None, attributes=None), info=None),
     "false": document(annotation(iscrowd=False, attributes=[])),
     "quarter turn": document(annotation(bbox=(20, 10, 20, 40), attributes={"rotation": 90.0})),
@@ -129,7 +134,7 @@ REFUSED = {
     "has a bbox": document(annotation(bbox=None)),
     "no images": document(images=[]),
     r"'__background__' is no object.*classes=\['dog'\]": document(
-        annotation(), categories={"__background__": 0, "dog": 18}
+        annotation(category_id=0), categories={"__background__": 0, "dog": 18}
     ),
 }
 
@@ -138,6 +143,15 @@ REFUSED = {
 def test_refusals_name_the_cause(load, cause):
     with pytest.raises(AnnotationError, match=cause):
         load(REFUSED[cause])
+
+
+def test_one_category_an_ignore_flag_and_a_negative_size(load):
+    annotations = annotation(), annotation(ignore=1), annotation(bbox=(60, 40, -40, -30))
+    with pytest.warns(AnnotationWarning, match="1 box dropped"):
+        data = load(document(*annotations, categories={"id": 18, "name": "dog", "skeleton": []}))
+    assert (data.class_names, data.box_count) == (["dog"], 1)
+    assert_allclose(data.ignore_regions([0]), [[DOG]])
+    assert "width -40, height -30" in data.report.dropped[0].detail
 
 
 def test_size_limit_and_encoding(load, monkeypatch):
@@ -171,11 +185,19 @@ def test_the_official_layout(tmp_path):
             save(tmp_path / f"annotations/{task}_{split}.json", content)
         write(tmp_path / f"{split}/{own_id}.jpg", b"")
     save(tmp_path / "results.json", [annotation(score=1)])
-    assert coco.load(tmp_path).original_ids == [1, 2]
-    for split in ("val", "valid", "val2017", "instances_val2017"):
-        assert coco.load(tmp_path, split=split).image_path(0) == tmp_path / "val2017/2.jpg"
-    with pytest.raises(FileNotFoundError, match=r"\['train2017', 'val2017'\]"):
-        coco.load(tmp_path, split="test")
+    save(tmp_path / "annotations/image_info_test2017.json", {"images": [image()], "categories": []})
+    with pytest.warns(AnnotationWarning, match="6 files left out"):
+        data = coco.load(tmp_path)
+    assert data.original_ids == [1, 2]
+    reasons = {finding.file: finding.detail for finding in data.report.unread}
+    assert "instances_val2017.json" in reasons["annotations/person_keypoints_val2017.json"]
+    assert "such as of results" in reasons["results.json"]
+    assert not coco.load(tmp_path, split="instances_val2017").report
+    for split in ("val", "valid", "val2017"):
+        with pytest.warns(AnnotationWarning, match="2 files left out"):
+            assert coco.load(tmp_path, split=split).image_path(0) == tmp_path / "val2017/2.jpg"
+    with pytest.raises(FileNotFoundError, match=r"\['test2017', 'train2017', 'val2017'\]"):
+        coco.load(tmp_path, split="other")
     save(tmp_path / "annotations/instances_val2014.json", CLEAN)
     with pytest.raises(AnnotationError, match=r"val2014.json', .*val2017.json'.*split="):
         coco.load(tmp_path, split="val")
@@ -204,9 +226,9 @@ def test_a_label_means_the_same_in_every_split(tmp_path, pattern, loader):
 
 
 @pytest.mark.parametrize("order", ["cia", "iac", "ica"])
-def test_another_split_is_read_whole_only_if_its_categories_are_at_neither_end(tmp_path, order):
+def test_the_categories_of_another_split_may_stand_anywhere(tmp_path, order):
     decoy = {"categories": [{"id": 1, "name": "decoy"}]}
-    notes = {"note": "x" * 4 * _json._END_BYTES, **decoy}
+    notes = {"note": "x" * 100_000, **decoy}
     lists = {
         "c": {"categories": CLEAN["categories"]},
         "i": {"images": [image(**notes)]},
@@ -214,12 +236,7 @@ def test_another_split_is_read_whole_only_if_its_categories_are_at_neither_end(t
     }
     save(tmp_path / "train.json", lists[order[0]] | lists[order[1]] | lists[order[2]])
     save(tmp_path / "val.json", document(annotation(), categories=[{"id": 18, "name": "dog"}]))
-    tracemalloc.start()
-    names = coco.load(tmp_path, split="val").class_names
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert names == ["cat", "dog"]
-    assert (peak > (tmp_path / "train.json").stat().st_size) == (order == "ica")
+    assert gpubox.load(tmp_path, split="val").class_names == ["cat", "dog"]
 
 
 def test_splits_that_number_their_categories_differently(tmp_path):

@@ -45,10 +45,10 @@ def test_two_formats_are_both_named(tmp_path):
 def test_parsers_are_loaded_only_for_their_format(tmp_path):
     script = (
         "import sys, gpubox\n"
-        "loaded = lambda: {'lxml', 'msgspec', 'yaml', 'PIL', 'gpubox.data'} & set(sys.modules)\n"
-        "assert not loaded()\n"
+        "new = lambda: {'xmltodict', 'msgspec', 'yaml', 'PIL', 'gpubox.data'} & set(sys.modules)\n"
+        "assert not new()\n"
         "gpubox.load('examples/sample')\n"
-        "assert loaded() == {'lxml', 'gpubox.data'}, loaded()"
+        "assert new() == {'xmltodict', 'gpubox.data'}, new()"
     )
     run(sys.executable, "-c", script, cwd=ROOT)
 

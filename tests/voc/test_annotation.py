@@ -43,6 +43,9 @@ SAME_AS_CLEAN = {
     "blank line first": '\n<?xml version="1.0"?>' + CLEAN,
     "attributes": re.sub(r"<(\w+)>", r'<\1 verified="yes">', CLEAN),
     "namespace": CLEAN.replace("<annotation>", '<annotation xmlns="urn:voc">'),
+    "prefixes": re.sub(r"<(/?)", r"<\1v:", CLEAN).replace(">", ' xmlns:v="urn:voc">', 1),
+    "text between tags": CLEAN.replace("<xmin>", "left <?tool x?><xmin>"),
+    "utf-32": CLEAN.encode("utf-32"),
     "comment and cdata": CLEAN.replace("dog", "<!-- good --><![CDATA[dog]]>"),
     "doctype": "<!DOCTYPE annotation>" + CLEAN,
     "polygon beside the box": xml(obj(extra="<polygon><x1>1</x1></polygon>")),
@@ -110,6 +113,7 @@ BAD = {
     "four corners": xml("<object><name>a</name><bndbox><x0>1</x0><x3>2</x3></bndbox></object>"),
     "entity declarations": '<!DOCTYPE a [<!ENTITY e "dog">]>' + CLEAN.replace("dog", "&e;"),
     "entity.*not allowed": '<!DOCTYPE a [<!ENTITY e "dog">]>' + xml(obj() * MAX_DEPTH),
+    "broken XML.*undefined entity": '<!DOCTYPE a SYSTEM "a.dtd">' + CLEAN.replace("dog", "&e;"),
     "nested deeper than": "<annotation>" + "<a>" * 1_000_000,
     "cannot decode.*encoding=": '<?xml version="1.0" encoding="klingon"?>' + CLEAN,
 }
@@ -140,8 +144,8 @@ def test_multi_byte_encodings_are_declared_or_named(parse, encoding, declared):
 
 
 def test_names_are_compared_in_one_form(parse):
-    content = xml(obj(unicodedata.normalize("NFD", " CAFÉ ")), obj("Straße"), obj("C&A"))
-    objects = parse(content, {"café": 7, " STRASSE": 7, "c&a": 2})["objects"]
+    content = xml(obj(unicodedata.normalize("NFD", " CAFÉ ")), obj("Straße"), obj("C\xa0&A"))
+    objects = parse(content, {"café": 7, " STRASSE": 7, "c &a": 2})["objects"]
     assert [o["class_id"] for o in objects] == [7, 7, 2]
 
 

@@ -201,12 +201,12 @@ def test_bad_splits(root, listing, message):
 
 
 def test_order_of_image_lookup(tmp_path):
-    data = voc.load(write_root(tmp_path, a=xml(filename=r"D:\photos\old")))
+    write_root(tmp_path, a=xml(filename=r"D:\photos\old"))
     with pytest.raises(FileNotFoundError, match=r"'a'.*Annotations.*images="):
-        data.image_path(0)
-    for name in ("Annotations/old.png", "Annotations/a.JPG", "JPEGImages/old", "JPEGImages/a.jpeg"):
+        voc.load(tmp_path).image_path(0)
+    for name in ("Annotations/old.png", "JPEGImages/old", "Annotations/a.JPG", "JPEGImages/a.jpeg"):
         better = write(tmp_path / name, b"")
-        assert data.image_path(0) == better
+        assert voc.load(tmp_path).image_path(0) == better
 
 
 @pytest.mark.parametrize("size", [None, (0, 0), ("", 50)])

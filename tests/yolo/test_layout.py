@@ -78,10 +78,10 @@ def test_a_yaml_file_away_from_its_dataset(tmp_path):
 def test_what_is_left_out_is_reported(tmp_path):
     make(tmp_path, "{}/{}", data_yaml=NAMES + "train: images/train\ntest: images/test")
     write(tmp_path / "images/test/d.png", b"")
-    with pytest.warns(AnnotationWarning, match="3 files left out"):
+    with pytest.warns(AnnotationWarning, match="4 files left out"):
         data = yolo.load(tmp_path)
     assert data.ids == ["a", "b"]
-    left = ["labels/val/c.txt", "images/test/d.png", "images/val/c.png"]
+    left = ["images/test", "labels/val/c.txt", "images/test/d.png", "images/val/c.png"]
     assert [finding.file for finding in data.report.unread] == left
     with pytest.raises(AnnotationError, match="no labels for 'images/test'"):
         yolo.load(tmp_path, split="test")

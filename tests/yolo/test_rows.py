@@ -40,6 +40,8 @@ SAME_AS_CLEAN = {
     "comment": "# class x y w h\n" + CLEAN,
     "polygons": "1 0.1 0.4 0.5 0.5 0.3 0.8\n0 0.5 0 1 0 1 0.5 0.5 0.5",
     "a polygon among boxes": "1 0.3 0.6 0.4 0.4\n0 0.5 0 1 0 1 0.5 0.5 0.5",
+    "track ids": CLEAN.replace("\n", " 7\n"),
+    "one track id": CLEAN.replace("\n", " 0\n", 1),
     "one keypoint": CLEAN.replace("\n", " 0.4 0.4 2\n"),
     "two keypoints": CLEAN.replace("\n", " 0.4 0.4 2 0 0 0\n"),
 }
@@ -64,6 +66,10 @@ def test_keypoints_without_flags_need_their_shape(load):
 
 BAD = {
     "line 3: has 5 values.*score": CLEAN + "0 0.9 0.5 0.5 0.2 0.2",
+    "line 1: has 8 values.*a line of its own": CLEAN.replace("\n", "", 1),
+    "line 1: has 9 values": CLEAN.replace("\n", " ", 1),
+    "line 1: has 14 values": (CLEAN + "1 0.5 0.5 0.1 0.1").replace("\n", " "),
+    "line 1: has 6 values.*extra columns": "0 0.2 0.25 0.2 0.3 0.91 1",
     "line 2: has 3 values": "\r\n0 0.5 0.5 0.2",
     "line 1: has 0 values": "0",
     "line 1: has 7 values": "0 0.1 0.1 0.2 0.2 0.3 0.1 0.93",
@@ -88,6 +94,32 @@ def test_bad_files_are_named_or_skipped(load, tmp_path, cause):
     with pytest.warns(AnnotationWarning, match="1 bad file"):
         data = load(BAD[cause], on_error="skip")
     assert (data.ids, data.batch([0])[1].tolist()) == (["b"], [[2, 1]])
+
+
+def test_one_bad_row_does_not_turn_keypoints_into_polygons(load, tmp_path):
+    write(tmp_path / "labels/b.txt", CLEAN.replace("\n", " 0.4 0.4 2 0 0 0\n"))
+    with pytest.warns(AnnotationWarning, match="1 bad file"):
+        data = load("1 0.3 0.6 0.4 0.4 0.4 0.4", on_error="skip")
+    assert_allclose(data.all_boxes(), BOXES, atol=1e-7)
+
+
+def test_files_without_line_ends_are_no_polygons(load, tmp_path):
+    write(tmp_path / "labels/b.txt", "1 0.3 0.6 0.4 0.4")
+    write(tmp_path / "labels/c.txt", CLEAN.replace("\n", ""))
+    with pytest.raises(AnnotationError, match="2 bad files"):
+        load(CLEAN.replace("\n", ""))
+
+
+def test_a_row_means_the_same_in_every_split(tmp_path):
+    write(tmp_path / "labels/val/a.txt", CLEAN + "0 0.1 0.1 0.2 0.1 0.2 0.3 0.1 0.3")
+    with pytest.raises(AnnotationError, match="task: segment"):
+        yolo.load(tmp_path, split="val")
+    write(tmp_path / "labels/train/b.txt", "0 0.1 0.1 0.2 0.1 0.3 0.2 0.2 0.3 0.1 0.3")
+    assert_allclose(yolo.load(tmp_path, split="val").all_boxes()[2], [0.1, 0.1, 0.2, 0.3])
+
+
+def test_a_rotated_box_may_hang_over_its_tile(load):
+    assert_allclose(load("0 0.6 0.1 1.6 0.2 1.55 0.6 0.55 0.5").all_boxes(), [[0.55, 0.1, 1, 0.6]])
 
 
 def test_repairs(load):
