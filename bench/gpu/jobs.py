@@ -64,8 +64,8 @@ def _machine_and_rows(rehearse, *groups):
     from .machine import Gpu, Rehearsal
     from .rows import GROUPS
 
-    rows = (row for group in groups or GROUPS for row in GROUPS[group](tiny=rehearse))
-    return Rehearsal() if rehearse else Gpu(), rows
+    rows = (row for group in groups or GROUPS for row in GROUPS[group](tiny=bool(rehearse)))
+    return Rehearsal(rehearse) if rehearse else Gpu(), rows
 
 
 def precompile(rehearse, group):
@@ -151,7 +151,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=by_name)
     parser.add_argument("group", nargs="*")
-    parser.add_argument("--rehearse", action="store_true")
+    parser.add_argument("--rehearse", metavar="COMPILER", help="a backend of torch.compile")
     options = parser.parse_args()
     with emulated_gpu() if options.rehearse else nullcontext():
         gpubox._backends.named_backend("cuda")  # Or say why there is no GPU.

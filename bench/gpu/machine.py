@@ -10,7 +10,6 @@ from gpubox._arrays import gpu
 
 
 class Gpu:
-    is_rehearsal = False
     torch_device = "cuda"
     compiler = "inductor"
     seconds_per_timing = 0.3
@@ -93,14 +92,13 @@ class Gpu:
 class Rehearsal(Gpu):
     """gpubox runs in the emulator, and the peers on the CPU. Its figures mean nothing."""
 
-    is_rehearsal = True
     torch_device = "cpu"
-    compiler = "eager"  # Traces as the real one does, and generates no code.
     seconds_per_timing = 0
     copy_bytes = 1 << 10
 
-    def __init__(self):
-        self.cupy, self.peer_cupy = gpu.cupy(), np
+    def __init__(self, compiler):
+        """The compiler "eager" traces as the real one does, and generates no code."""
+        self.cupy, self.peer_cupy, self.compiler = gpu.cupy(), np, compiler
 
     def wait(self):
         self.cupy.cuda.get_current_stream().synchronize()
@@ -112,6 +110,7 @@ class Rehearsal(Gpu):
         return None
 
     def as_graph(self, function, inputs):
+        function(*inputs)  # As before a capture, which is when `torch.compile` does its work.
         return function
 
     def release_memory(self):

@@ -2,10 +2,9 @@
 
 import re
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).parents[2]
+from .needs import DEPENDENCIES, PEERS, ROOT, TESTING
 
 # Checks and compilation run side by side. Timings and profiles then have the machine in turn.
 SHARED_SECONDS = 160
@@ -22,20 +21,34 @@ _TIMING_SECONDS = {
 _WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "losses", "iou", "points")
 
 
+_INTEROP = "tests/cuda/test_routing.py", "tests/cuda/test_hardware.py"
+_COMPILER = "tests/cuda/test_compile.py"
+_EMULATED = [
+    f"tests/cuda/test_{name}.py" for name in ("emulator", "gpu_check", "mutations", "work")
+]
+
+
 class Part(NamedTuple):
     name: str
     command: list[str]
     seconds_alone: int = 0  # 0 for a part that shares the machine.
+    needs: tuple[str, ...] = ()
 
 
-def all_parts(rehearse):
-    def job(*words, under=()):
-        if rehearse:  # The CUDA tools run nothing without a GPU.
-            return [sys.executable, "-m", "bench.gpu.jobs", *words, "--rehearse"]
-        return [*under, sys.executable, "-m", "bench.gpu.jobs", *words]
+def all_parts(rehearsal=None):
+    """`rehearsal` is the backend of `torch.compile` in one, or None on a GPU."""
+    everywhere = *DEPENDENCIES, "g++" if rehearsal else "cupy"
 
-    def pytest(*words):
-        return [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *words]
+    def job(name, *words, seconds=0, needs=PEERS, under=()):
+        command = [sys.executable, "-m", "bench.gpu.jobs", *words]
+        if rehearsal:  # The CUDA tools run nothing without a GPU.
+            command, under = [*command, "--rehearse", rehearsal], ()
+        return Part(name, [*under, *command], seconds, (*everywhere, *TESTING, *needs, *under[:1]))
+
+    def tests(name, *words, needs=()):
+        plugins = "-p", "no:cacheprovider", "-p", "hypothesispytest"
+        command = [sys.executable, "-m", "pytest", "-q", *plugins, *words]
+        return Part(name, command, needs=(*everywhere, *TESTING, "g++", *needs))
 
     sources = "".join(path.read_text("utf-8") for path in sorted(ROOT.glob("kernels/**/*.cu")))
     kernels = "|".join(re.findall(r"^KERNEL (\w+)", sources, re.MULTILINE))
@@ -44,23 +57,24 @@ def all_parts(rehearse):
     filters = {"racecheck": ["--kernel-name", f"regex={kernels}"], "memcheck": [], "initcheck": []}
     nsight = ["ncu", "--clock-control", "none", "--kernel-name", f"regex:{kernels}"]
     nsight += ["--section", "SpeedOfLight", "--section", "Occupancy", "--section", "LaunchStats"]
+    others = [f"--ignore={path}" for path in (*_INTEROP, _COMPILER, *_EMULATED)]
     return [
-        Part("machine", job("describe")),
-        Part("compiler", pytest("tests/cuda/test_compile.py")),
-        Part("suite", pytest("-k", "cuda", *_tests_of_every_backend())),
-        Part(
-            "kernels",
-            pytest(*(f"tests/cuda/test_{x}.py" for x in ("kernels", "matchers", "losses"))),
-        ),
-        Part("interop", pytest("tests/cuda/test_routing.py", "tests/cuda/test_hardware.py")),
+        job("machine", "describe", needs=()),
+        tests("compiler", _COMPILER, needs=["cuda-bindings"]),
+        tests("suite", "-k", "cuda", *_tests_of_every_backend(), needs=PEERS),
+        tests("kernels", "tests/cuda", *others),
+        tests("interop", *_INTEROP, needs=PEERS),
         *(
-            Part(tool, job("every_kernel", under=[*sanitizer, "--tool", tool, *only]))
+            job(tool, "every_kernel", needs=(), under=[*sanitizer, "--tool", tool, *only])
             for tool, only in filters.items()
         ),
-        *(Part(f"precompile_{group}", job("precompile", group)) for group in _WITH_COMPILED_PEERS),
-        *(Part(group, job("time_group", group), limit) for group, limit in _TIMING_SECONDS.items()),
-        Part("host_profile", job("profile_host"), 20),
-        Part("nsight", job("each_row_once", under=nsight), 60),
+        *(job(f"precompile_{group}", "precompile", group) for group in _WITH_COMPILED_PEERS),
+        *(
+            job(group, "time_group", group, seconds=limit)
+            for group, limit in _TIMING_SECONDS.items()
+        ),
+        job("host_profile", "profile_host", seconds=20),
+        job("nsight", "each_row_once", seconds=60, under=nsight),
     ]
 
 

@@ -12,7 +12,8 @@ _METHOD = (
     "share. Peak memory includes the results. Copy bandwidth counts bytes read and written, and a "
     "call's share of it only its output bytes; for a loss, also the logits each time that a "
     "pass reads them all. Agreement is how much of the first result equals "
-    "gpubox's; the peers of assignment force matches by another rule."
+    "gpubox's, which runs with its defaults; the peers of assignment force matches by another "
+    "rule, or not at all."
 )
 
 

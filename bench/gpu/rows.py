@@ -62,13 +62,13 @@ def _batch(images, count, sizes, tiny, padded=True):
     return boxes, rng.integers(1, 21, (images, count), np.int32)
 
 
-def _assign_row(name, anchors, batch, check=False, **targets):
-    assign = gpubox.Assigner(anchors, variances=workloads.VARIANCES, check=check)
+def _assign_row(name, anchors, batch, **targets):
+    assign = gpubox.Assigner(anchors, variances=workloads.VARIANCES)
     images, rows = batch[1].shape
     counters = np.arange(images)[:, None], np.arange(rows, dtype=np.int32)
     rivals = array_peers(dense_assign, anchors, *counters)
     rivals["torchvision"] = torch_peer(torchvision_assign, anchors)
-    return Row(f"assign, {name}", batch, _ours(assign, waits=check), rivals, **targets)
+    return Row(f"assign, {name}", batch, _ours(assign), rivals, **targets)
 
 
 def assign(tiny):
@@ -86,8 +86,6 @@ def assign(tiny):
 
 def assign_variants(tiny):
     anchors, batch = _anchors(False, tiny), _batch(32, 3, workloads.LARGE_OBJECTS, tiny)
-    yield _assign_row("SSD300 x 32, check=True", anchors, batch, check=True)
-
     uploading = gpubox.Assigner(anchors, variances=workloads.VARIANCES, device="cuda")
     yield Row(
         'assign, SSD300 x 32, host boxes with device="cuda"',
@@ -159,7 +157,7 @@ def detection(tiny):
 
 
 def _two_stages(proposals, boxes, labels):
-    targets = gpubox.match_proposals(proposals, boxes, labels, check=False)
+    targets = gpubox.match_proposals(proposals, boxes, labels)
     return *targets, gpubox.sample_balanced(targets.labels, 512, 0.25, seed=0)
 
 
@@ -181,7 +179,7 @@ def matching(tiny):
         yield Row(
             f"Hungarian, 6 layers x 16 mosaics x 300 queries, against {solver}",
             inputs,
-            _ours(gpubox.HungarianAssigner(from_logits=True, check=False)),
+            _ours(gpubox.HungarianAssigner(from_logits=True)),
             {f"costs in torch, {solver}": torch_peer(batched_hungarian, solver)},
             speedup=speedup,
         )
@@ -189,7 +187,7 @@ def matching(tiny):
     yield Row(
         "proposals and sampling, 16 mosaics x 2,000",
         (scene.predicted, *scene[:2]),
-        _ours(_two_stages),
+        _ours(_two_stages, waits=True),
         {"torchvision": torch_peer(_torchvision_two_stages)},
         speedup=(10, 20),
     )
@@ -219,7 +217,7 @@ def points(tiny):
             yield Row(
                 f"{name}, {count} {kind} x 8,400 points",
                 tuple(inputs),
-                _ours(rule.build(layout, force=None, check=False)),
+                _ours(rule.build(layout)),
                 peers,
                 speedup=speedup,
             )

@@ -8,17 +8,20 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from .parts import ROOT, SHARED_SECONDS, all_parts
+from .needs import ROOT, SMALL, gather_wheels, missing, unpack_missing_wheels
+from .parts import SHARED_SECONDS, all_parts
 from .report import RESULT_PREFIX, render
 
 _ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # Whichever the machine happens to have.
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Or JAX takes most of the GPU.
     "JAX_COMPILATION_CACHE_DIR": str(ROOT / "build/jax-cache"),
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
@@ -28,20 +31,48 @@ _REHEARSAL_ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "", "GPUBOX_EXAMPLES": "3"}
 _NO_HURRY = 3600
 
 
-def main():
-    names = [part.name for part in all_parts(rehearse=False)]
+def _parse_options(arguments):
+    names = [part.name for part in all_parts()]
     parser = argparse.ArgumentParser("scripts/gpu-check", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(names)}")
-    parser.add_argument("--out", type=Path, default=ROOT / "build/gpu-check", metavar="FOLDER")
-    parser.add_argument(
-        "--rehearse", action="store_true", help="run on the CPU, tiny: no GPU's result"
-    )
-    options = parser.parse_args()
+    add = parser.add_argument
+    add("parts", nargs="*", default=names, metavar="PART", help=f"of {', '.join(names)}")
+    add("--out", type=Path, default=ROOT / "build/gpu-check", metavar="FOLDER")
+    add("--rehearse", action="store_true", help="run on the CPU, tiny: no GPU's result")
+    add("--inductor", action="store_true", help="in a rehearsal, let torch.compile generate code")
+    add("--wheels", type=Path, metavar="FOLDER", help="take missing small packages from here")
+    add("--gather", metavar="PYTHON", help="only fill --wheels, for a Python version such as 3.12")
+    options = parser.parse_args(arguments)
     if unknown := set(options.parts) - set(names):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    if options.gather and not options.wheels:
+        parser.error("--gather needs --wheels")
+    return options
 
-    wanted = {"machine", *(options.parts or names)}
-    parts = [part for part in all_parts(options.rehearse) if part.name in wanted]
+
+def main(arguments=None):
+    options = _parse_options(arguments)
+    if options.gather:
+        return gather_wheels(options.wheels, options.gather)
+    with tempfile.TemporaryDirectory() as site:
+        if options.wheels:
+            unpack_missing_wheels(options.wheels, site)
+            sys.path.insert(0, site)
+            os.environ["PYTHONPATH"] = os.pathsep.join([site, os.getenv("PYTHONPATH", str(ROOT))])
+        return _check(options)
+
+
+def _check(options):
+    rehearsal = ("inductor" if options.inductor else "eager") if options.rehearse else None
+    parts = [part for part in all_parts(rehearsal) if part.name in ("machine", *options.parts)]
+    if absent := missing(name for part in parts for name in part.needs):
+        print(f"Missing: {', '.join(absent)}. Parts that need them are not started.", flush=True)
+    if small := [name for name in absent if name in SMALL]:
+        version = "{}.{}".format(*sys.version_info)
+        print(
+            f"For {', '.join(small)}: run `scripts/gpu-check --wheels FOLDER --gather {version}` "
+            "where pip has an index, bring the folder here, and add `--wheels FOLDER`.",
+            flush=True,
+        )
     options.out.mkdir(parents=True, exist_ok=True)
     outcomes = []
     with (options.out / "log.txt").open("w", encoding="utf-8") as log:
@@ -72,13 +103,12 @@ def run_parts(parts, rehearse):
 def _run(part, environment, deadline):
     start = time.monotonic()
     with tempfile.TemporaryFile("w+", errors="replace") as file:
-        try:
+        if absent := missing(part.needs):
+            status = f"not started: needs {', '.join(absent)}"
+        else:
             process = subprocess.Popen(
                 part.command, stdout=file, stderr=file, cwd=ROOT, env=environment, process_group=0
             )
-        except OSError as error:
-            status = f"not started: {error}"
-        else:
             status = _await(process, deadline - start)
         file.seek(0)
         output = file.read()

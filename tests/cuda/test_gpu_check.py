@@ -3,7 +3,9 @@
 import json
 import subprocess
 import sys
+from zipfile import ZipFile
 
+from bench.gpu import needs, run
 from bench.gpu.parts import ROOT, SHARED_SECONDS, Part, all_parts
 from bench.gpu.report import render
 from bench.gpu.run import run_parts
@@ -25,20 +27,38 @@ def test_it_goes_on_past_a_failure_a_missing_tool_and_a_hang():
     def python(code):
         return [sys.executable, "-c", code]
 
-    parts = [
+    planned = [
         Part("fails", python("exit(1)")),
-        Part("is missing", [str(ROOT / "no such tool")]),
+        Part("is missing", ["no-such-tool"], needs=("numpy", "no-such-tool")),
         Part("hangs", python("import time; time.sleep(600)"), -SHARED_SECONDS),
         Part("passes", python("print('RESULT {\"a\": 1}')"), 600),
     ]
-    outcomes = list(run_parts(parts, rehearse=False))
+    outcomes = list(run_parts(planned, rehearse=False))
     statuses = [outcome["status"].partition(":")[0] for outcome in outcomes]
     assert statuses == ["failed", "not started", "out of time", "passed"]
     assert outcomes[-1]["results"] == [{"a": 1}]
 
 
+def test_what_is_missing_is_named_first_and_then_taken_from_wheels(tmp_path, monkeypatch, capsys):
+    with ZipFile(tmp_path / "made_up-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("made_up.py", "")
+        wheel.writestr("made_up-1.dist-info/METADATA", "Name: made-up\nVersion: 1\n")
+        wheel.writestr("made_up-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("made_up-1.dist-info/RECORD", "")
+    part = Part("machine", [sys.executable, "-c", "import made_up"], needs=("numpy", "made-up"))
+    monkeypatch.setattr(run, "all_parts", lambda *_: [part])
+    monkeypatch.setattr(needs, "SMALL", part.needs)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+    assert run.main(["--out", str(tmp_path)]) == 1
+    assert capsys.readouterr().out.startswith("Missing: made-up.")
+    assert run.main(["--out", str(tmp_path), "--wheels", str(tmp_path)]) == 0
+    assert needs.missing(part.needs) == ["made-up"]  # The environment is as it was.
+
+
 def test_the_limits_add_up_to_less_than_ten_minutes():
-    assert SHARED_SECONDS + sum(part.seconds_alone for part in all_parts(False)) < 10 * 60 - 15
+    assert SHARED_SECONDS + sum(part.seconds_alone for part in all_parts()) < 10 * 60 - 15
 
 
 def test_verdicts_go_by_the_fastest_peer():
