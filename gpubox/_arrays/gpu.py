@@ -10,7 +10,10 @@ import numpy as np
 
 from ._memory import ALIGNMENT, aligned_empty
 
-INSTALL_HINT = "install CuPy with the extra `cuda12` (beside TensorFlow, or on a V100) or `cuda13`"
+INSTALL_HINT = (
+    "install gpubox with the extra `cuda12` or `cuda13`: the one that matches "
+    "`torch.version.cuda`, or `cuda12` beside TensorFlow or on a V100"
+)
 
 _PACKING_LIMIT = 1 << 20  # Above this many bytes, the extra host copy costs more than it saves.
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import Assigner, __version__, anchors, hard_negative_mining
+from .._arrays import gpu
 from .._backends import backend_problems
 from ._terminal import say
 
@@ -30,10 +31,28 @@ def run(args: argparse.Namespace) -> None:
     for name in _PACKAGES:
         if installed := next(iter(metadata.distributions(name=name)), None):
             say(f"  {name:<15} {installed.version}")
+    if nvrtc := _nvrtc():
+        say(f"  {'NVRTC':<15} {nvrtc}")
     say("\nBackends")
     for name, problem in backend_problems().items():
         problem = problem or _failure_of(name)
         say(f"  {name:<15} {'runs' if problem is None else f'does not run: {problem}'}")
+
+
+def _nvrtc() -> str | None:
+    """The version of the compiler that CuPy finds, which it imports without."""
+    try:
+        cupy = gpu.cupy()
+    except RuntimeError:
+        return None
+    try:
+        return "{}.{}".format(*cupy.cuda.nvrtc.getVersion())
+    except Exception as error:  # Each version of CuPy has its own.
+        return f"missing, so no kernel can compile; {gpu.INSTALL_HINT} ({_summary(error)})"
+
+
+def _summary(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
 def _failure_of(backend: str) -> str | None:
@@ -41,7 +60,7 @@ def _failure_of(backend: str) -> str | None:
     try:
         pairs = zip(_small_job(backend), _small_job("numpy"), strict=True)
     except Exception as error:  # A compiler or a driver can raise anything.
-        return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        return _summary(error)
     agree = all(np.allclose(found, expected, rtol=1e-5, atol=1e-5) for found, expected in pairs)
     return None if agree else "its results differ from those of the numpy backend"
 

@@ -7,9 +7,9 @@ import pytest
 from gpubox.cli import main
 
 
-def verdict(capsys):
+def verdict(capsys, name="cuda"):
     assert main(["info"]) == 0
-    return re.search(r"^  cuda +(.*)", capsys.readouterr().out, re.MULTILINE)[1]
+    return re.search(rf"^  {name} +(.*)", capsys.readouterr().out, re.MULTILINE)[1]
 
 
 @pytest.mark.usefixtures("cupy")
@@ -23,6 +23,15 @@ def test_kernels_that_do_not_compile(emulated, monkeypatch, capsys):
 
     monkeypatch.setattr(emulated, "RawKernel", refuse)
     assert verdict(capsys).startswith("does not run: OSError: libnvrtc")
+
+
+def test_a_missing_nvrtc_is_named_with_its_remedy(emulated, monkeypatch, capsys):
+    def refuse():
+        raise RuntimeError('Failure finding "libnvrtc.so.13"')
+
+    assert verdict(capsys, "NVRTC") == "13.0"
+    monkeypatch.setattr(emulated.cuda.nvrtc, "getVersion", refuse)
+    assert re.match(r"missing.*torch\.version\.cuda.*libnvrtc", verdict(capsys, "NVRTC"))
 
 
 def test_kernels_that_are_wrong(emulated, monkeypatch, capsys):

@@ -199,6 +199,7 @@ cuda = SimpleNamespace(
     alloc_pinned_memory=alloc_pinned_memory,
     get_allocator=lambda: _state.allocator,
     get_current_stream=current_stream,
+    nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
     using_allocator=using_allocator,
     runtime=SimpleNamespace(
         getDevice=current_device,
