@@ -1,7 +1,7 @@
 // Detection, step 1: the one pass over scores of type Stored, which also checks them.
 //
 // A warp owns 32 anchors of an image. It reads their scores in order, up to 32 columns at a time,
-// into shared memory. There a lane sums its anchor's row, and finds the peak of its column: one
+// into shared memory. There a lane checks its anchor's row, and finds the peak of its column: one
 // class of 32 anchors, which is a *tile*.
 #include "../common/numbers.cuh"
 
@@ -24,17 +24,22 @@ KERNEL find_peaks(const Stored* __restrict__ scores,  // (B, A, C)
     scores += first_anchor * C;
 
     Real total = 0;
+    bool is_misread = false;
     for (int first = 0; first < C; first += WARP) {
         const int width = min(WARP, int(C) - first);
+        // A GPU has no instruction that divides. For an index under 2^11 this product is exact.
+        const unsigned inverse = 0xffff / width + 1;
         for (int index = lane(); index < rows * width; index += WARP) {
-            const int row = index / width, column = index % width;
-            const Real score = widen(scores[row * C + first + column]);
-            table[row][column] = score;
-            if (formula::is_misread<Real>(score)) note_finding(finding, first_anchor + row);
+            const unsigned row = index * inverse >> 16, column = index - row * width;
+            table[row][column] = widen(scores[u64(row) * unsigned(C) + (first + column)]);
         }
         __syncwarp();
-        if (lane() < rows)
-            for (int column = 0; column < width; ++column) total += table[lane()][column];
+        if (lane() < rows) {
+            for (int column = 0; column < width; ++column) {
+                total += table[lane()][column];
+                is_misread |= formula::is_misread<Real>(table[lane()][column]);
+            }
+        }
         if (const int own = first + lane() - first_class; own >= 0 && own < classes) {
             Real peak = 0;
             for (int row = 0; row < rows; ++row) peak = max(peak, table[row][lane()]);
@@ -42,6 +47,6 @@ KERNEL find_peaks(const Stored* __restrict__ scores,  // (B, A, C)
         }
         __syncwarp();
     }
-    if (lane() < rows && sums_rows && formula::is_misread_sum<Real>(total))
-        note_finding(finding, first_anchor + lane());
+    is_misread |= lane() < rows && sums_rows && formula::is_misread_sum<Real>(total);
+    if (is_misread) note_finding(finding, first_anchor + lane());
 }

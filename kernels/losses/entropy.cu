@@ -1,5 +1,5 @@
 // Each anchor's cross-entropy, for labels of type Label. LANES lanes own an anchor.
-#include "softmax.cuh"
+#include "../common/softmax.cuh"
 
 KERNEL cross_entropy(const Stored* __restrict__ logits,  // (N, C), rows `stride` apart
                      i64 stride, i64 N, i64 C,

@@ -10,9 +10,9 @@
 namespace formula {
 DEVICE float log1p(float x) { return short_log1p(x); }
 DEVICE double log1p(double x) { return ::log1p(x); }
+DEVICE float maximum(float a, float b) { return max(a, b); }  // A NaN logit shows in its odds.
 }  // namespace formula
 
-#pragma formula losses.lesser_odds
 #pragma formula background_loss
 #pragma formula background_gradient
 #pragma formula target_loss
@@ -20,8 +20,26 @@ DEVICE double log1p(double x) { return ::log1p(x); }
 
 using Real = decltype(widen(Stored()));
 
+// As `losses.lesser_odds`. The GPU has an instruction for powers of 2, and one more step puts back
+// what rounding took from the exponent. That is as exact as `expf`, in half the instructions.
+DEVICE float lesser_odds(float logit) {
+    const float size = fabsf(logit), exponent = size * -1.44269504f, odds = exp2f(exponent);
+    const float excess = max(fmaf(exponent, 0.693147181f, size), -1.0f);  // Finite for any logit.
+    return fmaf(odds, -excess, odds);
+}
+DEVICE double lesser_odds(double logit) { return exp(-fabs(logit)); }
+
 struct alignas(PACK * sizeof(Stored)) Pack {
     Stored logits[PACK];
+};
+
+// A pack in whole registers. From step to step, the compiler would keep each half in its own.
+struct alignas(Pack) Bits {
+#if PACK > 1
+    unsigned words[sizeof(Pack) / 4];
+#else
+    Stored logit;
+#endif
 };
 
 struct Weights {
@@ -30,52 +48,77 @@ struct Weights {
     DEVICE Real operator[](int target) const { return target ? at_1 : at_0; }
 };
 
-struct Batch {
-    const Stored* __restrict__ logits;  // (N, C), rows `stride` apart
-    i64 stride, N;
-    unsigned C;
-    const Label* __restrict__ labels;   // (N,)
-    const Real* __restrict__ quality;   // (N,), or null
+struct Place {
+    unsigned index, anchor, column;
+};
 
-    DEVICE bool is_background(i64 anchor, unsigned column) const {
-        for (unsigned end = column + PACK;; end -= C, ++anchor) {
-            if (anchor == N || labels[anchor]) return false;
-            if (end <= C) return true;
-        }
+// A block's share of the batch. Indices and anchors count from its start, and so fit 32 bits.
+struct Share {
+    static constexpr unsigned LEAP = THREADS * PACK, SIZE = STEPS * LEAP;
+
+    const i64 start = i64(blockIdx.x) * SIZE;  // Like an index, it leaves out the gaps.
+    const Stored* __restrict__ logits;         // (N, C), rows `stride` apart
+    i64 stride;
+    const Label* __restrict__ labels;          // (N,)
+    const Real* __restrict__ quality;          // (N,), or null
+    unsigned C, count, first_column;
+
+    DEVICE Share(const Stored* all_logits, i64 stride, i64 N, unsigned C, const Label* all_labels,
+                 const Real* all_quality)
+        : stride(stride), C(C), count(min(N * C - start, i64(SIZE))) {
+        const i64 first_anchor = start / C;
+        first_column = start - first_anchor * C;
+        logits = all_logits + start + gaps_before(first_anchor);
+        labels = all_labels + first_anchor;
+        quality = all_quality ? all_quality + first_anchor : nullptr;
     }
 
-    DEVICE Real target(i64 anchor, unsigned column) const {
-        const i64 label = labels[anchor];
+    DEVICE bool is_background(Place place) const {
+        Label any = labels[place.anchor];
+#pragma unroll 1
+        for (unsigned end = place.column + PACK; end > C; end -= C) any |= labels[++place.anchor];
+        return !any;
+    }
+
+    DEVICE Real target(Place place) const {
+        const i64 label = labels[place.anchor];
         if (label > C) return NOT_A_NUMBER;
-        return label != column + 1 ? 0 : quality ? quality[anchor] : 1;
+        return label != place.column + 1 ? 0 : quality ? quality[place.anchor] : 1;
     }
+
+    DEVICE i64 gaps_before(i64 anchor) const { return PACK > 1 ? 0 : anchor * (stride - C); }
+
+    DEVICE const Stored* first_of(Place place) const {
+        return logits + place.index + gaps_before(place.anchor);
+    }
+
+    DEVICE bool is_whole(Place place) const { return place.index + PACK <= count; }
 
     // Calls `on_pack(index, pack)` for this thread's packs of background, and for the logits of its
-    // other packs `on_logit(index, logit, target, is_ignored)`. Indices leave out the gaps.
+    // other packs `on_logit(index, logit, target, is_ignored)`.
     template <class OnPack, class OnLogit>
     DEVICE void visit(OnPack on_pack, OnLogit on_logit) const {
-        constexpr unsigned LEAP = THREADS * PACK;
-        i64 index = i64(blockIdx.x) * STEPS * LEAP + threadIdx.x * PACK, anchor = index / C;
-        unsigned column = index - anchor * C;
-        const unsigned leap_anchors = LEAP / C, leap_columns = LEAP % C;
-        for (int step = 0; step < STEPS && anchor < N; ++step) {
-            const Stored* first = logits + anchor * stride + column;
-            // Loaded before the labels are known, so that the two waits overlap.
-            Pack pack = {};
-            if (index + PACK <= N * C) pack = *reinterpret_cast<const Pack*>(first);
-            if (is_background(anchor, column)) {
-                on_pack(index, pack);
-            } else {
-                i64 own = anchor;
-                unsigned place = column;
+        const unsigned index = threadIdx.x * PACK, leap_anchors = LEAP / C, leap_columns = LEAP % C;
+        Place next = {index, (first_column + index) / C, (first_column + index) % C};
+        // A pack is loaded a step ahead, so that its wait overlaps the work and the labels' wait.
+        Bits ahead = {};
+        if (is_whole(next)) ahead = *reinterpret_cast<const Bits*>(first_of(next));
 #pragma unroll 1
-                for (int i = 0; i < PACK && own < N; ++i) {
-                    on_logit(index + i, widen(first[i]), target(own, place), labels[own] < 0);
-                    if (++place == C) place = 0, ++own;
-                }
+        while (next.index < count) {
+            Place own = next;
+            const Bits bits = ahead;
+            next.index += LEAP, next.anchor += leap_anchors, next.column += leap_columns;
+            if (next.column >= C) next.column -= C, ++next.anchor;
+            if (is_whole(next)) ahead = *reinterpret_cast<const Bits*>(first_of(next));
+            if (is_whole(own) && is_background(own)) {
+                on_pack(own.index, reinterpret_cast<const Pack&>(bits));
+                continue;
             }
-            index += LEAP, anchor += leap_anchors, column += leap_columns;
-            if (column >= C) column -= C, ++anchor;
+#pragma unroll 1
+            for (const unsigned end = min(own.index + PACK, count); own.index < end; ++own.index) {
+                on_logit(own.index, widen(*first_of(own)), target(own), labels[own.anchor] < 0);
+                if (++own.column == C) own.column = 0, ++own.anchor;
+            }
         }
     }
 };
@@ -88,17 +131,17 @@ KERNEL sum_focal(const Stored* __restrict__ logits, i64 stride, i64 N, i64 C,
     const Weights weights = {Real(weight_at_0), Real(weight_at_1)};
     const Real gamma = exponent;
     Real background = 0, others = 0;
-    Batch{logits, stride, N, unsigned(C), labels, quality}.visit(
-        [&](i64, Pack pack) {
+    Share(logits, stride, N, C, labels, quality).visit(
+        [&](unsigned, Pack pack) {
             Real sum = 0;
 #pragma unroll
             for (int i = 0; i < PACK; ++i) {
-                const Real logit = widen(pack.logits[i]), odds = formula::lesser_odds<Real>(logit);
+                const Real logit = widen(pack.logits[i]), odds = lesser_odds(logit);
                 sum += formula::background_loss<Real>(logit, odds, gamma);
             }
             background += sum;
         },
-        [&](i64, Real logit, Real target, bool is_ignored) {
+        [&](unsigned, Real logit, Real target, bool is_ignored) {
             if (!is_ignored) others += formula::target_loss<Real>(logit, target, weights, gamma);
         });
     const double total = block_total(weight_at_0 * background + others);
@@ -113,17 +156,19 @@ KERNEL differentiate_focal(const Stored* __restrict__ logits, i64 stride, i64 N,
 {
     const Real gamma = exponent, scale = upstream ? *upstream : 1;
     const Weights weights = {Real(weight_at_0) * scale, Real(weight_at_1) * scale};
-    Batch{logits, stride, N, unsigned(C), labels, quality}.visit(
-        [&](i64 index, Pack pack) {
+    const Share share(logits, stride, N, C, labels, quality);
+    gradient += share.start;
+    share.visit(
+        [&](unsigned index, Pack pack) {
 #pragma unroll
             for (int i = 0; i < PACK; ++i) {
-                const Real logit = widen(pack.logits[i]), odds = formula::lesser_odds<Real>(logit);
+                const Real logit = widen(pack.logits[i]), odds = lesser_odds(logit);
                 const Real own = formula::background_gradient<Real>(logit, odds, gamma);
                 pack.logits[i] = stored_as<Stored>(own * weights[0]);
             }
             *reinterpret_cast<Pack*>(gradient + index) = pack;
         },
-        [&](i64 index, Real logit, Real target, bool is_ignored) {
+        [&](unsigned index, Real logit, Real target, bool is_ignored) {
             const Real own = formula::target_gradient<Real>(logit, target, weights, gamma);
             gradient[index] = stored_as<Stored>(is_ignored ? 0 : own);
         });

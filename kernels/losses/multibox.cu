@@ -1,6 +1,7 @@
 // SSD's loss after mining, and its gradient. Predicted offsets have type Offset, labels Label, and
 // target offsets and the scalars Loss.
-#include "softmax.cuh"
+#include "../common/softmax.cuh"
+#include "sums.cuh"
 
 #pragma formula losses.smooth_l1
 #pragma formula losses.smooth_l1_gradient

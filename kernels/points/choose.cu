@@ -1,4 +1,6 @@
 // The point rules, as far as a block owns a box: pooling, claiming, and keeping the best.
+//
+// KEEPS_WINDOWS says that there are no more levels than threads.
 #include "job.cuh"
 
 #include "../common/shortlist.cuh"
@@ -42,6 +44,41 @@ struct Claimer {
     DEVICE Claimer(const Job& job)
         : image(job, blockIdx.x / job.G), row(blockIdx.x % job.G), box(image.box(row)) {}
 
+    // Where on a level the box's points may be.
+    DEVICE Window find_window(int level) const {
+        const Grid grid = image.grid(level);
+        if (KIND == Selection::adaptive) return grid.around(box, grid.radius(box, image.job.top_k));
+        return grid.window(formula::search_window(box, grid.stride, image.job.settings.box()));
+    }
+
+    DEVICE static Window& kept_window(int level) {
+        __shared__ Window windows[THREADS];
+        return windows[level];
+    }
+
+    // Whether the box takes part. If so, a thread finds each level's window for all the others.
+    DEVICE bool begin() const {
+        if (!image.is_valid_gt(row)) return false;
+        if (KEEPS_WINDOWS && threadIdx.x < image.job.L)
+            kept_window(threadIdx.x) = find_window(threadIdx.x);
+        __syncthreads();
+        return true;
+    }
+
+    template <class Visit>
+    DEVICE void each_in_window(int level, Visit visit) const {
+        const Window window = KEEPS_WINDOWS ? kept_window(level) : find_window(level);
+        window.each(threadIdx.x, THREADS, visit);
+    }
+
+    template <class Visit>
+    DEVICE void each_candidate(Visit visit) const {
+        for (int level = 0; level < image.job.L; ++level)
+            each_in_window(level, [&](int point) {
+                visit(point >= 0 && image.is_candidate(box, point) ? point : -1);
+            });
+    }
+
     DEVICE Pair pair(int point, bool reads_score = true) const {
         return image.pair(row, box, point, reads_score);
     }
@@ -64,7 +101,7 @@ struct Claimer {
     }
 
     DEVICE void claim_all() const {
-        image.each_candidate(box, [&](int point) {
+        each_candidate([&](int point) {
             if (point < 0) return;
             bid(point, pair(point).matching_score);
             claim(point);
@@ -75,11 +112,9 @@ struct Claimer {
     DEVICE int take_nearest(Take take) const {
         const Job& job = image.job;
         int count = 0;
-        for (int i = 0; i < job.L; ++i) {
-            const Level level = job.levels[i];
-            const Corners<double> area = square(box, image.radius(level, box, job.top_k));
+        for (int level = 0; level < job.L; ++level) {
             count += take_highest(job.top_k, [&](Offer& offer) {
-                image.each_in(level, area, threadIdx.x, THREADS, [&](int point) {
+                each_in_window(level, [&](int point) {
                     offer(point < 0 ? 0 : key_of(formula::nearness(box, job.point(point)), point));
                 });
             }, [&](u64 key) { take(index_of(key), pair(index_of(key)).overlap); });
@@ -104,7 +139,7 @@ struct Claimer {
 
     DEVICE void claim_best() const {
         claim_highest(image.job.top_k, [&](Offer& offer) {
-            image.each_candidate(box, [&](int point) {
+            each_candidate([&](int point) {
                 const u64 last = offer.last();
                 u64 key = 0;
                 if (point >= 0) {
@@ -128,7 +163,7 @@ struct Claimer {
 
     template <class Visit>
     DEVICE void each_owned(Visit visit) const {
-        image.each_candidate(box, [&](int point) {
+        each_candidate([&](int point) {
             visit(point >= 0 && image.owner(point) == row ? point : -1);
         });
     }
@@ -145,7 +180,7 @@ struct Claimer {
 
         const int wanted = max(int(warp_sum(total)), 1);
         const int taken = claim_highest(wanted, [&](Offer& offer) {
-            image.each_candidate(box, [&](int point) {
+            each_candidate([&](int point) {
                 const float matching_score = point < 0 ? -INFINITE : pair(point).matching_score;
                 if (point >= 0) bid(point, matching_score);
                 offer(key_of(matching_score, point));
@@ -164,8 +199,8 @@ struct Claimer {
 KERNEL fill_pool(const __grid_constant__ Job job) {
     const Claimer own(job);
     const Image& image = own.image;
-    if (!image.is_valid_gt(own.row)) return;
-    image.each_candidate(own.box, [&](int candidate) {
+    if (!own.begin()) return;
+    own.each_candidate([&](int candidate) {
         // 1 is under any real bid.
         const bool is_first =
             candidate >= 0 && !atomicMax(job.bids + image.first + candidate, u64(1));
@@ -194,7 +229,7 @@ KERNEL fill_pool(const __grid_constant__ Job job) {
 KERNEL claim_points(const __grid_constant__ Job job) {
     const Claimer own(job);
     if (threadIdx.x == 0) job.is_served[blockIdx.x] = false;
-    if (!own.image.is_valid_gt(own.row)) return;
+    if (!own.begin()) return;
     if constexpr (KIND == Selection::all) own.claim_all();
     else if constexpr (KIND == Selection::adaptive) own.claim_over_the_mean();
     else if constexpr (KIND == Selection::best) own.claim_best();
@@ -206,7 +241,7 @@ KERNEL claim_points(const __grid_constant__ Job job) {
 KERNEL keep_best(const __grid_constant__ Job job) {
     const Claimer own(job);
     const Image& image = own.image;
-    if (!image.is_valid_gt(own.row)) return;
+    if (!own.begin()) return;
     // Unlike `key_of`, this ranks a usable point whose matching score is minus infinity.
     const auto key = [&](Pair pair, int point) {
         return pair.is_usable ? key_of(max(pair.matching_score, -3e38f), point) : 0;

@@ -29,14 +29,13 @@ DEVICE int nearest_open(const Image& image, int row) {
         if (formula::suits_level(box, float(job.levels[i].stride))) first = i;
 
     for (int turn = 0; turn < job.L; ++turn) {
-        const Level level = job.levels[(first + turn) % job.L];
-        const double size = level.rows * level.columns * level.per_cell;
-        for (double wanted = 1; wanted < 4 * size; wanted *= 4) {
-            const double radius = image.radius(level, box, wanted);
+        const Grid grid = image.grid((first + turn) % job.L);
+        for (float wanted = 1, radius = 0; radius < INFINITE; wanted *= 4) {
+            radius = grid.radius(box, wanted);
             // Only within the radius is a point surely nearer than all that are not visited.
-            const float floor = wanted < size ? float(-radius * radius) : -INFINITE;
+            const float floor = -radius * radius;
             u64 best = 0;
-            image.each_in(level, square(box, radius), lane(), WARP, [&](int point) {
+            grid.around(box, radius).each(lane(), WARP, [&](int point) {
                 if (point < 0 || holders[point] < (FORCED | row)) return;
                 const float nearness = formula::nearness(box, job.point(point));
                 if (nearness > floor && image.pair(row, box, point).is_usable)

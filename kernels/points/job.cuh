@@ -13,8 +13,9 @@
 #pragma formula quality
 #pragma formula class_cost
 #pragma formula outputs.is_misread
-#pragma formula rules.grid.radius_of_nearest
-#pragma formula rules.grid.window
+#pragma formula rules.grid.radius_among
+#pragma formula rules.grid.valid_cells
+#pragma formula rules.grid.window_among
 #pragma formula rules.shared.around_centre
 #pragma formula rules.shared.is_usable
 #pragma formula rules.shared.probability
@@ -30,6 +31,49 @@ constexpr int CONTESTED = -3;
 
 struct Level {
     double first, rows, columns, per_cell, x, y, step_x, step_y, stride;
+};
+
+// A rectangle of a level's points.
+struct alignas(16) Window {
+    int corner, length, pitch, count;
+
+    // Shares them out among `team` threads, of which this is `member`. All of these call
+    // `visit(point)` equally often, with -1 where there is none left.
+    template <class Visit>
+    DEVICE void each(int member, int team, Visit visit) const {
+        for (int i = member; i - member < count; i += team)
+            visit(i < count ? corner + i / length * pitch + i % length : -1);
+    }
+};
+
+// The part of a level that is valid in one image, in float32: most GPUs are slow at doubles.
+struct Grid {
+    int first, pitch, rows, columns, per_cell;
+    float x, y, step_x, step_y, stride;
+
+    // It holds every point in `area`, and may hold more.
+    DEVICE Window window(Box area) const {
+        constexpr float MOST_CELLS = 0x1p31f - 128;
+        // Twice what all the rounding of the area, the points and the cells can come to.
+        const float margin = 0x1p-20f * (fabsf(area.x1) + fabsf(area.x2) + fabsf(x) +
+                                         fabsf(area.y1) + fabsf(area.y2) + fabsf(y));
+        area = {area.x1 - margin, area.y1 - margin, area.x2 + margin, area.y2 + margin};
+        const Box cells = formula::window_among(*this, area, MOST_CELLS, MOST_CELLS);
+        const int left = min(int(cells.x1), columns), top = min(int(cells.y1), rows);
+        const int length = max(min(int(cells.x2), columns) - left, 0) * per_cell;
+        const int count = max(min(int(cells.y2), rows) - top, 0) * length;
+        return {first + top * pitch + left * per_cell, length, pitch, count};
+    }
+
+    // The radius about a box's centre that holds its `count` nearest points.
+    DEVICE float radius(Box box, float count) const {
+        if (count >= rows * columns * per_cell) return INFINITE;
+        return formula::radius_among(*this, box, count, float(rows), float(columns));
+    }
+
+    DEVICE Window around(Box box, float radius) const {
+        return window(formula::around_centre(box, radius, radius));
+    }
 };
 
 struct Point {
@@ -156,38 +200,15 @@ struct Image {
         return claim == CONTESTED ? index_of(job.bids[first + point]) : claim;
     }
 
-    // Shares out a level's valid points in `area` among `team` threads, of which this is `member`.
-    // All of them call `visit(point)` equally often, with -1 where there is none left.
-    template <class Visit>
-    DEVICE void each_in(Level level, Corners<double> area, int member, int team,
-                        Visit visit) const {
-        const auto cells = formula::window<double>(level, area, double(height), double(width));
-        const int length = max(int((cells.x2 - cells.x1) * level.per_cell), 0);
-        const int count = length * max(int(cells.y2 - cells.y1), 0);
-        const int pitch = level.columns * level.per_cell;
-        const int corner = level.first + cells.y1 * pitch + cells.x1 * level.per_cell;
-        for (int i = member; i - member < count; i += team)
-            visit(i < count ? corner + i / length * pitch + i % length : -1);
-    }
-
-    // The same for a whole block and a box's candidates.
-    template <class Visit>
-    DEVICE void each_candidate(Box box, Visit visit) const {
-        for (int i = 0; i < job.L; ++i) {
-            const Box area = formula::search_window(box, float(job.levels[i].stride), job.settings.box());
-            each_in(job.levels[i], corners<double>(area), threadIdx.x, THREADS, [&](int point) {
-                visit(point >= 0 && is_candidate(box, point) ? point : -1);
-            });
+    DEVICE Grid grid(int index) const {
+        const Level level = job.levels[index];
+        int rows = level.rows, columns = level.columns;
+        const int per_cell = level.per_cell, pitch = columns * per_cell;
+        if (job.sizes) {
+            rows = formula::valid_cells<double>(level.y, level.step_y, level.rows, height);
+            columns = formula::valid_cells<double>(level.x, level.step_x, level.columns, width);
         }
-    }
-
-    // The radius about a box's centre that holds its `count` nearest valid points on a level.
-    DEVICE double radius(Level level, Box box, double count) const {
-        return formula::radius_of_nearest<double>(level, corners<double>(box), count,
-                                                  double(height), double(width));
+        return {int(level.first), pitch, rows, columns, per_cell, float(level.x), float(level.y),
+                float(level.step_x), float(level.step_y), float(level.stride)};
     }
 };
-
-DEVICE Corners<double> square(Box box, double radius) {
-    return formula::around_centre<double>(corners<double>(box), radius, radius);
-}

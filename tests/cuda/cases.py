@@ -105,6 +105,25 @@ def point_rule(backend, name="task-aligned", **options):
         return RULES[name].run(points, scene, backend=backend, **options)[:3]
 
 
+def far_points(backend, name="ATSS"):
+    """Points so far out that float32 rounds them by a tenth of a cell, with sides through them."""
+    rng, steps = np.random.default_rng(7), np.arange(12) * 2.7 + 4_000_000.12
+    centres = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
+    points = gpubox.Anchors.from_points(centres, np.full(len(centres), 2.7), (5e6, 5e6))
+    scene = scene_for(rng, points, 30)
+    starts = rng.choice(steps, (2, 30, 2)) + rng.choice([-0.25, 0, 0.25], (2, 30, 2))
+    boxes = np.dstack([starts, starts + rng.choice([2.7, 3, 5.4, 5.7], (2, 30, 2))]).astype("f4")
+    scene = scene._replace(boxes=boxes, predicted=np.tile(points.boxes, (2, 1, 1)))
+    return RULES[name].run(points, scene, backend=backend)[:3]
+
+
+def more_levels_than_threads(backend, name):
+    rng = np.random.default_rng(8)
+    points = gpubox.Anchors.from_points(rng.random((140, 2)) * 64, 8 + np.arange(140), (64, 64))
+    with warnings.catch_warnings(action="ignore"):
+        return RULES[name].run(points, scene_for(rng, points, 4), backend=backend)[:3]
+
+
 def overlaps(backend, kind="iou", dtype="f4"):
     boxes = smooth_boxes(np.random.default_rng(4), 40, 0.2).astype(dtype)
     return (gpubox.box_iou(boxes[:9], boxes[9:], kind=kind, backend=backend),)

@@ -19,6 +19,7 @@ def contested_queries(backend, rows=40, queries=70, dtype="f4", **settings):
     """In two groups, so that one image has fewer boxes than a group has queries, and one more."""
     boxes, labels, predicted, scores = query_arrays(rows, queries)
     predicted[0, :, 3] = scores[1, :, 5] = np.nan
+    scores[:, :, 8:12, :4][..., np.eye(4, dtype=bool)] = np.nan  # Each is read for some boxes only.
     assign = gpubox.HungarianAssigner(groups=2, backend=backend, check=False, **settings)
     return assign(boxes, labels, predicted.astype(dtype), scores.astype(dtype))
 

@@ -113,3 +113,36 @@ def test_fusing_would_be_noticed(variants):
     source, options = variants["iou.cu"][0]
     fusing = tuple(option for option in options if "fmad" not in option)
     assert re.search(FUSED_OR_FUSABLE, for_hopper(source, fusing).ptx)
+
+
+def straight_runs(variant):
+    """The PTX between one label or branch and the next."""
+    return re.split(r"\$L__\w+", for_hopper(*variant).ptx)
+
+
+def test_the_solver_compares_no_doubles(variants):
+    ptx = for_hopper(*variants["pairing.cu"][0]).ptx
+    assert re.search(r"add\S*\.f64", ptx)
+    assert not re.search(r"(setp|min|max)\S*\.f64", ptx)
+
+
+def test_costs_take_no_doubles(variants):
+    assert ".f64" not in for_hopper(*variants["costs.cu"][0]).ptx
+
+
+def test_no_division_for_each_score(variants):
+    loads = [run for run in straight_runs(variants["peaks.cu"][0]) if "ld.global" in run]
+    assert loads
+    assert not re.search(r"\b(div|rem)\.", "".join(loads))
+
+
+def test_a_background_logit_takes_few_operations(variants):
+    packs = [run for run in straight_runs(variants["focal.cu"][0]) if run.count("ex2.") == 4]
+    forward, backward = sorted(run.count(";") / 4 for run in packs)
+    assert forward < 28
+    assert backward < 33
+
+
+def test_only_valid_sizes_are_divided_in_doubles(variants):
+    ptx = for_hopper(*variants["choose.cu"][0]).ptx
+    assert ptx.count("div.rn.f64") == 2 * ptx.count(".entry")

@@ -138,3 +138,9 @@ def test_unchecked_network_outputs_that_are_not_finite():
             offsets, scores, clip=(1, 1)
         )
     )
+
+
+@pytest.mark.parametrize("name", cases.RULES)
+@pytest.mark.parametrize("case", [cases.far_points, cases.more_levels_than_threads])
+def test_windows_hold_every_candidate(cupy, case, name):
+    cases.assert_equals_definition(case, name)

@@ -16,8 +16,12 @@ MUTATIONS = {
         f"of_warps[warp()] = value;\n    {BARRIER}",
         "of_warps[warp()] = value;",
     ),
-    "a pack takes the label of its first logit": (cases.losses, "if (end <= C) return", "return"),
-    "a leap forgets to carry": (cases.losses, "column -= C, ++anchor;", "column -= C;"),
+    "a pack takes the label of its first logit": (
+        cases.losses,
+        "any |= labels[++place.anchor]",
+        "",
+    ),
+    "a leap forgets to carry": (cases.losses, "-= C, ++next.anchor;", "-= C;"),
     "ignored anchors get a gradient": (cases.losses, "is_ignored ? 0 : own", "own"),
     "lanes keep their own peaks": (
         cases.losses,
@@ -90,6 +94,12 @@ MUTATIONS = {
         "if (held == FREE) return;",
         "if (held >= FORCED) return;",
     ),
+    "no barrier before windows are read": (
+        cases.point_rule,
+        f"find_window(threadIdx.x);\n        {BARRIER}",
+        "find_window(threadIdx.x);",
+    ),
+    "a window has no margin for rounding": (cases.far_points, "0x1p-20f *", "0 *"),
     "no barrier before shortlists are merged": (
         cases.point_rule,
         f"size ? key : 0;\n        {BARRIER}",
@@ -107,15 +117,30 @@ MUTATIONS = {
         "",
     ),
     "the solver's steps share one buffer": (matching_cases.contested_queries, "turn ^= 1", "0"),
+    "negative distances rank backwards": (
+        matching_cases.contested_queries,
+        "bits ^ i64(u64(bits >> 63) >> 1)",
+        "bits",
+    ),
     "the solver's prices stand still": (
         matching_cases.contested_queries,
-        "prices[column] -= path_length - distances[column];",
+        "prices[column] -= path_length - distance_of(keys[column]);",
         "",
     ),
     "a query with a bad score competes": (
         matching_cases.contested_queries,
         "passes &= formula::is_score(score);",
         "if (!formula::is_score(score)) costs[(problem * G + row) * A + query] = 0;",
+    ),
+    "no barrier before the warps' verdicts on a query are read": (
+        matching_cases.contested_queries,
+        f"[lane()] = passes;\n    {BARRIER}",
+        "[lane()] = passes;",
+    ),
+    "no barrier before the softmax's totals are read": (
+        matching_cases.queries_beyond_shared_memory,
+        f"log(softmax.total);\n    {BARRIER}",
+        "log(softmax.total);",
     ),
     "a proposal on the threshold is background": (
         matching_cases.tied_proposals,

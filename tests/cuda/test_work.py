@@ -7,6 +7,7 @@ import gpubox
 from gpubox._backends.cuda._runtime import kernel
 from tests.support.strategies import smooth_boxes
 
+from . import cases, matching_cases
 from .emulator.compiler import take_tallies
 
 SEARCH = "const int group_count = (tile_count + WARP - 1) / WARP;"
@@ -63,3 +64,21 @@ def test_detect_reads_scores_about_once(count):
         ("widen(scores[", "widen((emulator::tally(), scores)["),
     )
     assert scores.size <= reads < 1.1 * scores.size
+
+
+@pytest.mark.parametrize(
+    ("name", "kernels"), [("task-aligned", 2), ("SimOTA", 2), ("ATSS", 1), ("FCOS", 1)]
+)
+def test_a_block_finds_the_windows_of_its_three_levels_once(count, name, kernels):
+    line = "const Box cells = formula::window_among("
+    _, for_a_box = count(
+        lambda: cases.point_rule("cuda", name, force=None), (line, f"emulator::tally(); {line}")
+    )
+    assert for_a_box == kernels * 3
+
+
+def test_a_querys_boxes_are_shared_among_warps(count):
+    line = "const float of_class ="
+    planted = line, f"if (threadIdx.x == 0) emulator::tally(); {line}"
+    _, longest_chain = count(lambda: matching_cases.contested_queries("cuda", rows=40), planted)
+    assert longest_chain == 40 // 8

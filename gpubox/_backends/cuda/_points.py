@@ -52,9 +52,10 @@ def assign_points(
     )
 
     macros = _macros(module, labels.dtype, *dtypes)
+    keeps_windows = int(len(grid.levels) <= _THREADS)
 
     def launch(file: str, name: str, threads_in_all: int) -> None:
-        compiled = kernel(f"points/{file}", name, _THREADS, **macros)
+        compiled = kernel(f"points/{file}", name, _THREADS, KEEPS_WINDOWS=keeps_windows, **macros)
         compiled((ceil_div(threads_in_all, _THREADS),), (_THREADS,), (job,))
 
     if rows:

@@ -1,6 +1,6 @@
 """Formulas that find a rectangle's cells on a level, so that no other point need be looked at.
 
-They are for single numbers, in float64.
+They are for single numbers. `valid_cells` needs float64, since it decides which points count.
 """
 
 from typing import Any, NamedTuple
@@ -33,6 +33,11 @@ def window(xp: Any, level: Level, area: Box, height: Any, width: Any) -> Box:
     """The first column and row of the valid cells centred in `area`, and the ends of both."""
     columns = valid_cells(xp, level.x, level.step_x, level.columns, width)
     rows = valid_cells(xp, level.y, level.step_y, level.rows, height)
+    return window_among(xp, level, area, rows, columns)
+
+
+def window_among(xp: Any, level: Level, area: Box, rows: Any, columns: Any) -> Box:
+    """`window`, given how many rows and columns are valid."""
     return (
         _clamp(xp, xp.floor((area[0] - level.x) / level.step_x - _SLACK) + 1.0, columns),
         _clamp(xp, xp.floor((area[1] - level.y) / level.step_y - _SLACK) + 1.0, rows),
@@ -42,12 +47,15 @@ def window(xp: Any, level: Level, area: Box, height: Any, width: Any) -> Box:
 
 
 def radius_of_nearest(xp: Any, level: Level, box: Box, count: Any, height: Any, width: Any) -> Any:
-    """A distance from a box's centre within which its `count` nearest valid points lie.
+    """A distance from a box's centre within which its `count` nearest valid points lie."""
+    columns = valid_cells(xp, level.x, level.step_x, level.columns, width)
+    rows = valid_cells(xp, level.y, level.step_y, level.rows, height)
+    return radius_among(xp, level, box, count, rows, columns)
 
-    It is that of the far corner of a block with so many points, placed as near as it can be.
-    """
-    columns = xp.maximum(1.0, valid_cells(xp, level.x, level.step_x, level.columns, width))
-    rows = xp.maximum(1.0, valid_cells(xp, level.y, level.step_y, level.rows, height))
+
+def radius_among(xp: Any, level: Level, box: Box, count: Any, rows: Any, columns: Any) -> Any:
+    """The distance to the far corner of a block of `count` points, placed as near as it can be."""
+    columns, rows = xp.maximum(1.0, columns), xp.maximum(1.0, rows)
     cells = _ceil(xp, count / level.per_cell)
     down = xp.minimum(rows, _ceil(xp, cells / xp.minimum(columns, _ceil(xp, xp.sqrt(cells)))))
     across = xp.minimum(columns, _ceil(xp, cells / down))

@@ -93,16 +93,19 @@ inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline unsigned __float_as_uint(float value) { return emulator::bit_cast<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return emulator::bit_cast<float>(bits); }
 inline long long __double_as_longlong(double value) { return emulator::bit_cast<long long>(value); }
+inline double __longlong_as_double(long long bits) { return emulator::bit_cast<double>(bits); }
 
 #define FROM_THE_C_LIBRARY(name)                                  \
     inline float name##f(float x) { return __builtin_##name##f(x); } \
     inline double name(double x) { return __builtin_##name(x); }
 FROM_THE_C_LIBRARY(exp)
+FROM_THE_C_LIBRARY(exp2)
 FROM_THE_C_LIBRARY(fabs)
 FROM_THE_C_LIBRARY(floor)
 FROM_THE_C_LIBRARY(log)
 FROM_THE_C_LIBRARY(log1p)
 FROM_THE_C_LIBRARY(sqrt)
+inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline float atan2f(float y, float x) { return __builtin_atan2f(y, x); }
 inline double atan2(double y, double x) { return __builtin_atan2(y, x); }
 

@@ -1,6 +1,6 @@
 // The softmax of a row of logits of type Stored, by a group of lanes that read it in turns.
 #pragma once
-#include "sums.cuh"
+#include "numbers.cuh"
 
 using Real = decltype(widen(Stored()));
 
