@@ -32,13 +32,16 @@ def load(
     Boxes are clipped to their image, and dropped if no area is left. `Dataset.report` counts and
     locates every such change, and one `AnnotationWarning` sums up what was left out.
 
+    >>> gpubox.load("examples/sample", split="train")
+    <Dataset of 3 images, 11 boxes, 6 classes>
+
     Args:
         path: A dataset's top folder, a folder of annotations, or one annotation file.
         classes: A list of names, numbered from 1, or a mapping of name to id. Objects of other
             classes are skipped. The default is the classes that the files have, in every split.
         format: Needed only where the files could be of two formats.
         split: The name of a list of images or of a folder, such as `"train"`.
-        images: The pictures' folder, if it is in none of the usual places.
+        images: The pictures' folder, if it is not below `path`.
         origin: For VOC, the coordinate of the first pixel: 1, or 0 in some labelling tools.
         difficult: Whether VOC's difficult boxes are trained on (`"keep"`), left out (`"drop"`),
             or left out and given by `Dataset.ignore_regions` (`"ignore"`).

@@ -22,7 +22,7 @@ PRESET_NAMES = ", ".join([*FIXED_PRESETS, "retinanet"])
 
 
 def read_anchors(source: str, image_shape: tuple[int, ...] | None) -> Any:
-    """The anchors of `--anchors`, in 0..1."""
+    """The anchors of `--anchors`, normalized."""
     if source in FIXED_PRESETS:
         return FIXED_PRESETS[source]()
     if source == "retinanet":

@@ -19,7 +19,7 @@ class Coverage(NamedTuple):
     """An entry for each box of a dataset."""
 
     labels: NDArray[np.int32]
-    boxes: NDArray[np.float32]  # in 0..1 of the network's input
+    boxes: NDArray[np.float32]  # normalized to the network's input
     best_iou: NDArray[np.float32]
     outcomes: NDArray[np.int8]
 
@@ -76,7 +76,7 @@ def prospects(coverage: Coverage, matcher: Matcher, is_fitted: bool = False) -> 
 
 
 def sides(boxes: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Width and height of `(N, 4)` corners."""
+    """Width and height of `(N, 4)` xyxy."""
     return boxes[:, 2:] - boxes[:, :2]
 
 

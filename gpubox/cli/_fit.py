@@ -21,7 +21,7 @@ SUMMARY = "find the anchor shapes under which most boxes pass the threshold"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _reading.add_options(parser)
     add = parser.add_argument
-    add("-o", "--output", type=Path, metavar="OUT.npy", help="write (A, 4) corners in 0..1")
+    add("-o", "--output", type=Path, metavar="OUT.npy", help="write (A, 4) normalized xyxy")
     add(
         "--strides",
         type=_matching.numbers(int),

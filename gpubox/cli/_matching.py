@@ -40,7 +40,7 @@ def add_options(parser: argparse.ArgumentParser, *, fitting: bool = False) -> No
         "--anchors",
         metavar="PRESET|FILE.npy",
         help="the anchors to compare with: " * fitting
-        + f"one of {PRESET_NAMES}, or a file of (A, 4) corners (default: ssd300)",
+        + f"one of {PRESET_NAMES}, or a file of (A, 4) xyxy (default: ssd300)",
     )
     add(
         "--image-shape",

@@ -75,8 +75,8 @@ def plot_matches(
             mine, its = shown[shown % len(PALETTE) == shade], rows % len(PALETTE) == shade
             _outline(axes, anchors[its & outlined & ~forced], colour, weight, "-")
             _outline(axes, anchors[its & outlined & forced], colour, 1.3 * weight, "--")
-            centres = (anchors[its & ~outlined, :2] + anchors[its & ~outlined, 2:]) / 2
-            axes.plot(*centres.T, "o", color=colour, markersize=3.5 * weight, mec="black", mew=0.4)
+            centers = (anchors[its & ~outlined, :2] + anchors[its & ~outlined, 2:]) / 2
+            axes.plot(*centers.T, "o", color=colour, markersize=3.5 * weight, mec="black", mew=0.4)
             lost = outcomes[mine] == Outcome.UNMATCHED
             _outline(axes, boxes[mine[~lost]], colour, 3 * weight, "-", layer=3)
             _outline(axes, boxes[mine[lost]], colour, 3 * weight, "-", layer=3, crossed=True)
@@ -134,7 +134,7 @@ def _backdrop(data: Dataset, index: int) -> tuple[NDArray[Any], tuple[int, ...]]
 
 def _outline(
     axes: "Axes",
-    corners: NDArray[np.float32],
+    xyxy: NDArray[np.float32],
     colour: str,
     width: float,
     dashes: str,
@@ -145,7 +145,7 @@ def _outline(
     from matplotlib.patheffects import withStroke
 
     # One line for all: round each box, then NaN to lift the pen.
-    padded = np.pad(corners, [(0, 0), (0, 1)], constant_values=np.nan)
+    padded = np.pad(xyxy, [(0, 0), (0, 1)], constant_values=np.nan)
     x = padded[:, [0, 2, 2, 0, 0, *[2, 4, 2, 0] * crossed, 4]].ravel()
     y = padded[:, [1, 1, 3, 3, 1, *[3, 4, 1, 3] * crossed, 4]].ravel()
     rim = withStroke(linewidth=width + 0.7, foreground="black", alpha=0.55)

@@ -33,12 +33,16 @@ def load(
     encoding: str | None = None,
     on_error: OnError = "raise",
 ) -> Dataset:
-    """Read a COCO JSON file, or those below a folder, into a `Dataset`.
+    """Read COCO annotations into a `Dataset`, whose `ignore_regions` gives the crowds.
 
-    Without `classes`, labels count from 1 in the order of the category ids of all splits, which
-    `Dataset.category_ids` keeps. Crowds are never boxes: `Dataset.ignore_regions` gives them.
-    `split` is a folder or a word in a file's name, such as `"val"` for `instances_val2017.json`.
-    The other arguments are those of `gpubox.load`.
+    >>> gpubox.coco.load("examples/sample_coco/annotations.json")
+    <Dataset of 1 image, 1 box, 1 ignore region, 2 classes>
+
+    Args:
+        path: A JSON file, or a folder with one for each split.
+        classes: Without it, labels count from 1 in the order of the category ids of all splits.
+        split: A folder, or a word in a file's name, such as `"val"` for `instances_val2017.json`.
+        images, encoding, on_error: As for `gpubox.load`.
     """
     policy = Policy(classes, "keep", on_error)
     request = Request(split, images, encoding, False, all_names=classes is None)
@@ -94,11 +98,11 @@ def read(tree: Tree, request: Request) -> Table:
         category_ids=list(categories),
         report=report,
     )
-    _refuse_corners(table)
+    _refuse_xyxy(table)
     return table.with_images(~np.isin(range(len(files)), list(problems))) if problems else table
 
 
-def _refuse_corners(table: Table) -> None:
+def _refuse_xyxy(table: Table) -> None:
     """xyxy in place of xywh would pass for large boxes that need clipping."""
     x, y, far_x, far_y = table.rows.corners.T
     assert table.sizes is not None
@@ -193,7 +197,7 @@ class _Reader:
             images,
             np.arange(1, len(images) + 1),
             classes,
-            self._corners(file, images),
+            self._xyxy(file, images),
             crowd=np.fromiter([each.iscrowd or each.ignore for each in annotations], bool),
             areas=np.fromiter([each.area for each in annotations], float),
         )
@@ -203,7 +207,7 @@ class _Reader:
         if image >= 0:
             self.problems.setdefault(int(image), f"annotation {row + 1}: {problem}")
 
-    def _corners(self, file: str, images: NDArray[np.intp]) -> NDArray[np.float64]:
+    def _xyxy(self, file: str, images: NDArray[np.intp]) -> NDArray[np.float64]:
         """NaN where an annotation has no box."""
         boxes: list[Any] = [each.bbox for each in self._annotations]
         if boxes and not any(boxes):
@@ -213,13 +217,13 @@ class _Reader:
                 problem = f"its bbox {reprlib.repr(boxes[row])} is not x, y, width and height"
                 self._blame(images[row], row, problem)
             boxes[row] = box or _NO_BOX
-        corners = np.fromiter(chain.from_iterable(boxes), float, 4 * len(boxes)).reshape(-1, 4)
+        xyxy = np.fromiter(chain.from_iterable(boxes), float, 4 * len(boxes)).reshape(-1, 4)
         with np.errstate(all="ignore"):
-            corners[:, 2:] += corners[:, :2]
+            xyxy[:, 2:] += xyxy[:, :2]
         for row in compress(count(), [each.attributes for each in self._annotations]):
             if turn := degrees(getattr(self._annotations[row].attributes, "rotation", None)):
-                corners[row] = upright_hull(corners[row].tolist(), turn)
-        return corners
+                xyxy[row] = upright_hull(xyxy[row].tolist(), turn)
+        return xyxy
 
 
 def _looked_up(ids: list[Any], places: dict[Id, int]) -> NDArray[np.intp]:

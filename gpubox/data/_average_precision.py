@@ -40,8 +40,13 @@ def average_precision(
     neither way, whichever `difficult` mode `data` was loaded with: they need not be found, and a
     detection that finds one is passed over.
 
+    >>> data = gpubox.load("examples/sample_coco")
+    >>> found = gpubox.detect(data.batch([0])[0], [[[0, 0.25, 0.75]]], score_threshold=0.5)
+    >>> gpubox.voc.average_precision(found, data, [0])
+    AveragePrecision(per_class={'bird': nan, 'dog': 1.0}, mean=1.0)
+
     Args:
-        detections: A batch from `detect` with boxes in 0..1, or a list of such batches.
+        detections: A batch from `detect` with normalized boxes, or a list of such batches.
         data: The ground truth.
         indices: The image of `data` that each image of `detections` shows.
         iou_threshold: The least IoU of a hit.
@@ -54,13 +59,13 @@ def average_precision(
         raise ValueError("iou_threshold must be above 0")
     images, class_count = data.positions(indices), len(data.class_names)
     detected = in_pixels(detections, data.shapes_of(images), class_count, letterbox)
-    truth = data.objects(images)
-    difficult = truth.difficult | truth.crowd
+    gt = data.objects(images)
+    difficult = gt.difficult | gt.crowd
     found = best_overlaps(
         detected.boxes + _LAST_PIXEL,
         detected.images * class_count + detected.labels,
-        truth.boxes + _LAST_PIXEL,
-        truth.images * class_count + truth.labels,
+        gt.boxes + _LAST_PIXEL,
+        gt.images * class_count + gt.labels,
         iou_threshold,
     )
 
@@ -72,7 +77,7 @@ def average_precision(
     hits[np.unique(found, return_index=True)[1]] = True
     hits &= found != NO_BOX
 
-    to_find = np.bincount(truth.labels[~difficult], minlength=class_count + 1)[1:]
+    to_find = np.bincount(gt.labels[~difficult], minlength=class_count + 1)[1:]
     by_class = np.split(hits, detected.labels[ranking].searchsorted(np.arange(2, class_count + 1)))
     per_class = {
         name: _area(class_hits, count, method) if count else math.nan

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._arrays import aligned_empty, to_numpy
 from .._boxes import crop_boxes, letterbox_window
@@ -27,17 +27,22 @@ Shape = Sequence[int]
 
 
 class Objects(NamedTuple):
-    """Objects as their files have them, neither clipped nor dropped: what scores are taken on."""
+    """The ground truth as its files have it, neither clipped nor dropped, from `Dataset.objects`.
+
+    Attributes:
+        images: Which of the images asked for each object is in, ascending.
+        boxes: `(N, 4)` xyxy in pixels, counted from 0.
+        labels: From 1.
+        difficult, crowd: VOC's flag, and COCO's `iscrowd` or `ignore`.
+        areas: As COCO states them, or else those of the boxes.
+    """
 
     images: NDArray[np.intp]
-    """Which of the images asked for each object is in, ascending."""
     boxes: NDArray[np.float64]
-    """`(N, 4)` corners in pixels, counted from 0."""
     labels: NDArray[np.int32]
     difficult: NDArray[np.bool_]
     crowd: NDArray[np.bool_]
     areas: NDArray[np.float64]
-    """As COCO states them, or else those of the boxes."""
 
 
 class _Selection:
@@ -64,7 +69,13 @@ class _Selection:
 class Dataset:
     """Annotations that are ready to train on, as `load` returns them.
 
-    It holds flat arrays and no open file, so it pickles cheaply for loader workers.
+    It holds flat arrays and no open file, so it pickles cheaply for loader workers. In all methods,
+    `indices` are places among `ids`, and `letterbox` is a network's input `(height, width)` that
+    the images are scaled and padded into; without it, they are taken as stretched.
+
+    >>> data = gpubox.load("examples/sample_coco")
+    >>> data.ids, data.original_ids, data.class_names, data.category_ids, data.box_count
+    (['yard'], [7], ['bird', 'dog'], [16, 18], 1)
 
     Attributes:
         ids: Each image's name, without a suffix. Where two are alike, all have their folders.
@@ -87,7 +98,7 @@ class Dataset:
 
     @classmethod
     def from_arrays(
-        cls, boxes: Any, labels: Any, image_shapes: Any, class_names: Classes
+        cls, boxes: ArrayLike, labels: ArrayLike, image_shapes: ArrayLike, class_names: Classes
     ) -> "Dataset":
         """A dataset from anywhere else, repaired and reported on like one from files.
 
@@ -95,14 +106,13 @@ class Dataset:
         <Dataset of 2 images, 1 box, 2 classes>
 
         Args:
-            boxes: Corners in pixels: a list of `(G, 4)`, or `(N, G, 4)` padded with zeros.
+            boxes: xyxy in pixels: a list of `(G, 4)`, or `(N, G, 4)` padded with zeros.
             labels: Likewise, from 1.
             image_shapes: `(height, width)`, for all images or for each.
             class_names: The name of label `k` at index `k - 1`.
         """
         names = ClassMap(class_names).names()
-        policy = Policy({name: k for k, name in enumerate(names, 1) if name}, "keep", "raise")
-        return cls(table_of(boxes, labels, image_shapes, names), policy)
+        return cls(table_of(boxes, labels, image_shapes, names), Policy(names, "keep", "raise"))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -111,7 +121,11 @@ class Dataset:
         return f"<Dataset of {self.summary()}>"
 
     def summary(self) -> str:
-        """The counts of images, boxes and classes, in words."""
+        """The counts of images, boxes and classes, in words.
+
+        >>> gpubox.load("examples/sample_coco").summary()
+        '1 image, 1 box, 1 ignore region, 2 classes'
+        """
         regions = len(self._ignored.rows)
         return (
             f"{counted(len(self), 'image')}, {counted(self.box_count, 'box')}, "
@@ -127,10 +141,14 @@ class Dataset:
     def batch(
         self, indices: Indices, *, letterbox: Shape | None = None
     ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
-        """Boxes `(B, G, 4)` in 0..1 and labels `(B, G)` of the images at `indices`.
+        """The ground truth of the images at `indices`, stretched or fitted into `letterbox`.
 
-        G is the most boxes in any of these images, and the other rows are zeros. With `letterbox`,
-        a network's input `(height, width)`, the boxes are those of the images letterboxed into it.
+        >>> gpubox.load("examples/sample_coco").batch([0], letterbox=(64, 64))
+        (array([[[0.25 , 0.375, 0.75 , 0.625]]], dtype=float32), array([[2]], dtype=int32))
+
+        Returns:
+            Normalized xyxy `(B, G, 4)` and labels `(B, G)`. G is the most boxes in any of these
+            images, and the other rows are zeros.
         """
         real, rows = self._trained.padded(self.positions(indices))
         return _padded(self._framed(rows, letterbox), real), _padded(self._labels[rows], real)
@@ -138,12 +156,20 @@ class Dataset:
     def ignore_regions(
         self, indices: Indices, *, letterbox: Shape | None = None
     ) -> NDArray[np.float32]:
-        """Crowds, and difficult boxes if `difficult="ignore"`, as zero-padded `(B, R, 4)`."""
+        """Crowds, and difficult boxes if `difficult="ignore"`, as `batch` gives boxes: `(B, R, 4)`.
+
+        >>> gpubox.load("examples/sample_coco").ignore_regions([0])
+        array([[[0.  , 0.  , 1.  , 0.25]]], dtype=float32)
+        """
         real, rows = self._ignored.padded(self.positions(indices))
         return _padded(self._framed(rows, letterbox), real)
 
     def all_boxes(self, *, letterbox: Shape | None = None) -> NDArray[np.float32]:
-        """Every box that `batch` gives, as `(box_count, 4)`."""
+        """Every box that `batch` gives with this `letterbox`, as `(box_count, 4)`.
+
+        >>> gpubox.load("examples/sample_coco").all_boxes()
+        array([[0.25, 0.25, 0.75, 0.75]], dtype=float32)
+        """
         return self._framed(self._trained.rows, letterbox)
 
     def _framed(self, rows: NDArray[np.intp], letterbox: Shape | None) -> NDArray[np.float32]:
@@ -157,10 +183,13 @@ class Dataset:
     def to_pixels(
         self, detections: Detections, indices: Indices, *, letterbox: Shape | None = None
     ) -> Detections:
-        """A batch of detections in 0..1, as NumPy arrays in the pixels of the images at `indices`.
+        """A batch of normalized `detections`, in the pixels of the images at `indices`, in NumPy.
 
-        With `letterbox`, the network's input `(height, width)`, the padding is undone, and what
-        reaches into it is cut off.
+        With `letterbox`, the padding is undone, and what reaches into it is cut off.
+
+        >>> found = gpubox.detect([[[0.25, 0, 0.75, 0.5]]], [[[0.1, 0.9]]], max_detections=1)
+        >>> gpubox.load("examples/sample_coco").to_pixels(found, [0], letterbox=(64, 64)).boxes
+        array([[[ 50.,   0., 150.,  50.]]], dtype=float32)
         """
         shapes = self.shapes_of(indices)
         found = in_pixels([detections], shapes, len(self.class_names), letterbox)
@@ -169,7 +198,11 @@ class Dataset:
         return Detections(_padded(found.boxes.astype(np.float32), real), scores, labels, counts)
 
     def objects(self, indices: Indices) -> Objects:
-        """The ground truth of the images at `indices`, in pixels, in every `difficult` mode."""
+        """The ground truth of the images at `indices`, in pixels, in every `difficult` mode.
+
+        >>> gpubox.load("examples/sample_coco").objects([0]).boxes[0]
+        array([ 50.,  25., 150.,  75.])
+        """
         images, table = self.positions(indices), self._table
         finite = np.isfinite(table.rows.corners).all(axis=1)
         places, chosen = _Selection(table, finite & (self._labels > 0)).flat(images)
@@ -188,7 +221,11 @@ class Dataset:
         return self._shapes
 
     def shapes_of(self, indices: Indices) -> NDArray[np.int32]:
-        """`image_shapes[indices]`, which for YOLO needs only these images."""
+        """`image_shapes[indices]`, which for YOLO needs only these images.
+
+        >>> gpubox.load("examples/sample_coco").shapes_of([0])
+        array([[100, 200]], dtype=int32)
+        """
         images = self.positions(indices)
         for image in np.unique(images[self._shapes[images, 0] == 0]).tolist():
             try:
@@ -204,24 +241,44 @@ class Dataset:
         return np.zeros((len(self), 2), np.int32) if sizes is None else sizes[:, ::-1].copy()
 
     def image_path(self, index: int) -> Path:
-        """The image file at `index`."""
+        """The file of the image at `index`. It is an error if there is none, or two equal ones.
+
+        >>> gpubox.load("examples/sample").image_path(0).name
+        'harbour.jpg'
+        """
         return self._table.gallery.find(self._table.pictures[self.positions([index])[0]])
 
     def check_image_sizes(self, *, progress: bool = False) -> list[Finding]:
-        """The images whose file has another size than stated. They go into the report as well."""
+        """The images whose file has another size than stated. They go into the report as well.
+
+        >>> gpubox.load("examples/sample").check_image_sizes(progress=False)  # True shows a bar.
+        []
+        """
         self.report.wrong_size = wrong_sizes(self._table, progress)
         return self.report.wrong_size
 
     def annotation_files(self) -> list[str]:
-        """The paths of the files that were read."""
+        """The paths of the files that were read.
+
+        >>> len(gpubox.load("examples/sample").annotation_files())
+        4
+        """
         return [str(self._table.folder / file) for file in self._table.sources]
 
     def would_show(self, path: Path) -> bool:
-        """Whether a picture saved as `path` could be taken for an image of the dataset."""
+        """Whether a picture saved as `path` could be taken for an image of the dataset.
+
+        >>> gpubox.load("examples/sample").would_show(Path("examples/sample/JPEGImages/stop.png"))
+        True
+        """
         return could_be_among(path, self._table.pictures, self._table.pictures_are_images)
 
-    def positions(self, indices: Any) -> NDArray[np.intp]:
-        """`indices` checked, and counted from the front."""
+    def positions(self, indices: Indices) -> NDArray[np.intp]:
+        """`indices` checked, and counted from the front.
+
+        >>> gpubox.load("examples/sample").positions([0, -1])
+        array([0, 3])
+        """
         if not isinstance(indices, Iterable):
             raise TypeError(f"indices must be a sequence, such as [0]; got {indices!r}")
         given = to_numpy(indices) if hasattr(indices, "shape") else np.array(list(indices))

@@ -99,11 +99,11 @@ def _check_values(
     x1, y1, x2, y2 = boxes.T
     if (x2 < x1).any() or (y2 < y1).any():
         raise ValueError(
-            "some detections have x2 < x1 or y2 < y1; boxes must be corners, as box_convert gives"
+            "some detections have x2 < x1 or y2 < y1; boxes must be xyxy, as box_convert gives"
         )
     # An untrained model gives a few wild boxes too, so the typical one decides.
     if np.mean(np.maximum(x1 + x2, y1 + y2) / 2 > UNIT_LIMIT) > 0.5:
         raise ValueError(
-            "the detections seem to be in pixels, but must be in 0..1 like the dataset's boxes: "
+            "the detections seem to be in pixels, but must be normalized like the dataset's boxes: "
             "use normalize_bboxes with the network's input shape"
         )

@@ -46,7 +46,7 @@ class AnnotationError(HintedError, ValueError):
 
 
 class PictureNotFoundError(HintedError, FileNotFoundError):
-    """An image is in none of the places where datasets keep them."""
+    """No file of the dataset is the image."""
 
 
 class AnnotationWarning(UserWarning):

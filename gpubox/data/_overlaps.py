@@ -1,4 +1,4 @@
-"""The true box that each detection overlaps most, without comparing every pair.
+"""The ground-truth box that each detection overlaps most, without comparing every pair.
 
 A detection can reach the threshold only with a box whose top left corner is near its own. So the
 boxes of a group are cut into strips by `y1`, each strip is sorted by `x1`, and a detection looks at
@@ -18,20 +18,20 @@ _PAIRS_AT_ONCE = 2**15
 
 
 def best_overlaps(
-    found: Boxes, found_groups: Integers, truth: Boxes, true_groups: Integers, threshold: float
+    found: Boxes, found_groups: Integers, gt: Boxes, gt_groups: Integers, threshold: float
 ) -> Integers:
     """For each found box, the first row of its group with the highest IoU, or `NO_BOX` if that
     is under `threshold`."""
     best_iou = np.full(len(found), threshold)
-    best = np.full(len(found), len(truth))
-    for detections, rows in _near_pairs(found, found_groups, truth, true_groups, threshold):
-        iou = _iou(found[detections], truth[rows])
+    best = np.full(len(found), len(gt))
+    for detections, rows in _near_pairs(found, found_groups, gt, gt_groups, threshold):
+        iou = _iou(found[detections], gt[rows])
         before = best_iou[detections]
-        best[detections[iou > before]] = len(truth)
+        best[detections[iou > before]] = len(gt)
         np.maximum.at(best_iou, detections, iou)
         winners = iou == best_iou[detections]
         np.minimum.at(best, detections[winners], rows[winners])
-    return np.where(best < len(truth), best, NO_BOX)
+    return np.where(best < len(gt), best, NO_BOX)
 
 
 def _iou(a: Boxes, b: Boxes) -> NDArray[np.float64]:
@@ -43,21 +43,21 @@ def _iou(a: Boxes, b: Boxes) -> NDArray[np.float64]:
 
 
 def _near_pairs(
-    found: Boxes, found_groups: Integers, truth: Boxes, true_groups: Integers, threshold: float
+    found: Boxes, found_groups: Integers, gt: Boxes, gt_groups: Integers, threshold: float
 ) -> Iterator[tuple[Integers, Integers]]:
-    """Rows of `found` and of `truth`, among them every pair that reaches the threshold."""
-    (asking,) = np.isin(found_groups, true_groups).nonzero()
+    """Rows of `found` and of `gt`, among them every pair that reaches the threshold."""
+    (asking,) = np.isin(found_groups, gt_groups).nonzero()
     corner = found[asking, :2]
     sides = found[asking, 2:] - corner
-    # A true box is at most 1 / threshold times as wide or high. The rest is room for rounding.
+    # A match is at most 1 / threshold times as wide or high. The rest is room for rounding.
     low, high = corner - sides * (1.001 / threshold - 1), corner + sides * (1.001 - threshold)
 
-    by_y = _Runs(true_groups, truth[:, 1])
-    _, firsts, counts = np.unique(true_groups[by_y.order], return_index=True, return_counts=True)
-    place_in_group = np.arange(len(truth)) - np.repeat(firsts, counts)
+    by_y = _Runs(gt_groups, gt[:, 1])
+    _, firsts, counts = np.unique(gt_groups[by_y.order], return_index=True, return_counts=True)
+    place_in_group = np.arange(len(gt)) - np.repeat(firsts, counts)
     strip_size = np.repeat(np.sqrt(counts).astype(np.intp) + 8, counts)
     strips = np.cumsum(place_in_group % strip_size == 0)
-    by_x = _Runs(strips, truth[by_y.order, 0])
+    by_x = _Runs(strips, gt[by_y.order, 0])
 
     start, stop = by_y.between(found_groups[asking], low[:, 1], high[:, 1])
     (near,) = (start < stop).nonzero()

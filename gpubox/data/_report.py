@@ -14,6 +14,7 @@ class Finding(NamedTuple):
     object: int | None
     """Which `<object>`, line or annotation of the file, from 1; None for the file as a whole."""
     detail: str
+    """What was found, in words."""
 
     def __str__(self) -> str:
         place = self.file if self.object is None else f"{self.file}, object {self.object}"
@@ -39,9 +40,12 @@ _HEADINGS = {
 class Report:
     """Everything that `load` repaired or left out, as lists of `Finding`. Print it for a summary.
 
+    >>> gpubox.load("examples/sample_yolo").report.clipped
+    [Finding(file='labels/yard.txt', object=2, detail="'bird' at 0.75, 0.05, 1.05, 0.15 in 0..1")]
+
     Attributes:
         bad_files: Files left out by `on_error="skip"`.
-        unread: Annotation files below the path that are not part of its layout.
+        unread: Files and folders that could hold annotations and were not read, with the reason.
         skipped: Objects of a class outside `classes`.
         dropped: Boxes with no width or height inside their image.
         repeated: Rows of a YOLO file that say what an earlier row does.
@@ -71,7 +75,7 @@ class Report:
     hints: list[Hint] = field(default_factory=list)
 
     def add_bad_file(self, file: str, error: Exception) -> None:
-        """Note why a file cannot be used. A hint that several files share is given once."""
+        """For readers: note why `file` cannot be used. A shared hint is given once."""
         cause = getattr(error, "strerror", None) or str(error)
         if isinstance(error, HintedError):
             cause = error.problem
@@ -79,16 +83,30 @@ class Report:
         self.bad_files.append(Finding(file, None, cause))
 
     def findings(self) -> dict[str, list[Finding]]:
-        """Every list, by the name of its attribute."""
+        """Every list, by the name of its attribute.
+
+        >>> len(gpubox.load("examples/sample_yolo").report.findings()["clipped"])
+        1
+        """
         return {kind: getattr(self, kind) for kind in _HEADINGS}
 
     def heading(self, kind: str) -> str:
-        """One kind of finding in words, such as `3 boxes clipped to the image`."""
+        """One `kind` of finding, which is an attribute's name, in words.
+
+        >>> gpubox.load("examples/sample_yolo").report.heading("clipped")
+        '1 box clipped to the image'
+        """
         noun, outcome = _HEADINGS[kind]
         return f"{counted(len(getattr(self, kind)), noun)} {outcome}"
 
     def summary(self, examples: int = 3, spell: Spelling = as_keyword) -> str:
-        """The count of each kind of finding, with its first few places, and then the hints."""
+        """The count of each kind of finding, with so many `examples`, and then the hints.
+
+        `spell` writes a hint's option and value, by default as a keyword argument.
+
+        >>> gpubox.load("examples/sample_yolo").report.summary(examples=0)
+        '1 box clipped to the image'
+        """
         lines = []
         for kind, findings in self.findings().items():
             if findings:

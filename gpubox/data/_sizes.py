@@ -31,7 +31,7 @@ def settle_sizes(table: Table) -> Table:
         file = table.files[image]
         try:
             if normalized[image]:
-                raise AnnotationError("the corners look like 0..1, but must be in pixels")
+                raise AnnotationError("the boxes look like 0..1 (normalized), not pixels")
             if missing[image]:
                 sizes[image] = width, height = _size_from(table, image)
                 table.report.sized_from_image.append(Finding(file, None, f"{width} x {height}"))

@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     images: NDArray[np.intp]
     numbers: NDArray[np.intp]  # where in its file, from 1
     classes: NDArray[np.intp]  # into `Table.names`
-    corners: NDArray[np.float64]  # (R, 4), as written
+    corners: NDArray[np.float64]  # (R, 4) xyxy, in the file's units
     difficult: NDArray[np.bool_]
     crowd: NDArray[np.bool_]
     areas: NDArray[np.float64]  # of the object's outline, or NaN
@@ -63,9 +63,9 @@ def degrees(rotation: Any) -> float:
     return angle if math.isfinite(angle) else 0
 
 
-def upright_hull(corners: Sequence[float], angle: float) -> tuple[float, float, float, float]:
-    """The corners around a box that is turned about its centre by `angle` degrees."""
-    x1, y1, x2, y2 = corners
+def upright_hull(xyxy: Sequence[float], angle: float) -> tuple[float, float, float, float]:
+    """The xyxy around a box that is turned about its center by `angle` degrees."""
+    x1, y1, x2, y2 = xyxy
     cos, sin = (round(abs(f(math.radians(angle))), 15) for f in (math.cos, math.sin))
     x, y, across, down = (x1 + x2) / 2, (y1 + y2) / 2, (x2 - x1) / 2, (y2 - y1) / 2
     across, down = across * cos + down * sin, across * sin + down * cos
@@ -80,7 +80,7 @@ class Table:
     sources: list[str]  # the annotation files, from `folder`
     # An entry for each image.
     ids: list[str]
-    original_ids: list[Any]
+    original_ids: Sequence[Id]
     files: list[str]  # as findings name them
     pictures: list[Picture]
     sizes: NDArray[np.int32] | None
@@ -88,7 +88,7 @@ class Table:
 
     rows: Rows
     names: list[str]
-    category_ids: list[Any] | None = None
+    category_ids: Sequence[Id] | None = None
     """The files' own id for each name, if they list their classes. Labels then keep that order."""
     nameless: bool = False  # the names are only the classes' numbers
     origin: int = 0  # the coordinate of the first pixel

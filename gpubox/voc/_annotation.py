@@ -5,8 +5,9 @@ import os
 import reprlib
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
+from .._core.formulas import Box
 from ..data._classes import Classes, ClassMap
 from ..data._messages import AnnotationError, AnnotationWarning, printable
 from ..data._table import MAX_SIDE, degrees, upright_hull
@@ -14,7 +15,6 @@ from ..data._text import check_encoding
 from ._xml import read_xml
 
 Element = dict[str, Any]
-Corners = tuple[float, float, float, float]
 
 _NAMES = (
     "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
@@ -38,29 +38,48 @@ class Annotation(NamedTuple):
     width: int  # 0 if not given
     height: int
     names: list[str]
-    corners: list[Corners]
+    boxes: list[Box]
     difficult: list[bool]
+
+
+class ParsedObject(TypedDict):
+    """An object's label, its xyxy in pixels, and 1 if it is difficult, else 0."""
+
+    class_id: int
+    bbox: list[float]
+    difficult: int
+
+
+class ParsedAnnotation(TypedDict):
+    """The file's `<filename>`, or else its stem with `.jpg`; the image's size; and its objects."""
+
+    image_path: str
+    width: int
+    height: int
+    objects: list[ParsedObject]
 
 
 def parse_voc_annotation(
     xml_path: str | os.PathLike[str],
     classes: Classes | None = None,
     *,
-    origin: int = 1,
+    origin: Literal[0, 1] = 1,
     encoding: str | None = None,
-) -> dict[str, Any]:
+) -> ParsedAnnotation:
     """Read one Pascal VOC file as it is: nothing is clipped, and an unknown size is 0.
+
+    >>> gpubox.parse_voc_annotation("examples/sample/Annotations/stop.xml")["objects"][0]
+    {'class_id': 6, 'bbox': [40.0, 130.0, 310.0, 260.0], 'difficult': 0}
 
     Args:
         xml_path: The annotation file.
         classes: A list of names, numbered from 1, or a mapping of name to id. The default is
             `VOC_LABELS`. Objects of other classes are skipped with a warning.
-        origin: The coordinate of the first pixel, which is subtracted from every corner.
+        origin: The coordinate of the first pixel, which is subtracted from every coordinate.
         encoding: For files that are not UTF-8 and do not say so, such as `"gbk"`.
 
     Returns:
-        `{"image_path", "width", "height", "objects": [{"class_id", "bbox", "difficult"}]}`, where
-        `bbox` is `[x1, y1, x2, y2]` in pixels.
+        `{"image_path", "width", "height", "objects": [{"class_id", "bbox", "difficult"}]}`.
 
     Raises:
         AnnotationError: If the file is no valid VOC annotation.
@@ -79,14 +98,14 @@ def parse_voc_annotation(
         unknown = class_map.unknown(annotation.names)
         message = f"{shown_path}: skipped the objects of {unknown}, which are not in classes"
         warnings.warn(message, AnnotationWarning, stacklevel=2)
-    objects = zip(labels, annotation.corners, annotation.difficult, strict=True)
+    objects = zip(labels, annotation.boxes, annotation.difficult, strict=True)
     return {
         "image_path": annotation.filename or f"{path.stem}.jpg",
         "width": annotation.width,
         "height": annotation.height,
         "objects": [
-            {"class_id": label, "bbox": [c - origin for c in corners], "difficult": int(difficult)}
-            for label, corners, difficult in objects
+            {"class_id": label, "bbox": [c - origin for c in box], "difficult": int(difficult)}
+            for label, box, difficult in objects
             if label
         ],
     }
@@ -109,7 +128,7 @@ def read_annotation(path: Path, encoding: str | None) -> Annotation:
     for number, element in enumerate(root.get("object", ()), 1):
         try:
             annotation.names.append(_name(element))
-            annotation.corners.append(_corners(element))
+            annotation.boxes.append(_box(element))
             annotation.difficult.append(_difficult(element))
         except AnnotationError as error:
             raise AnnotationError(f"object {number}: {error}") from None
@@ -122,7 +141,7 @@ def _name(element: object) -> str:
     raise AnnotationError("<name> is missing or empty")
 
 
-def _corners(element: Element) -> Corners:
+def _box(element: Element) -> Box:
     box = _child(element, "bndbox")
     if not box:
         shapes = [tag for tag in ("polygon", "robndbox") if tag in element]
@@ -136,7 +155,7 @@ def _corners(element: Element) -> Corners:
         axis, low, high = ("x", x1, x2) if x2 < x1 else ("y", y1, y2)
         raise AnnotationError(
             f"<{axis}max> {high:.10g} is less than <{axis}min> {low:.10g}; "
-            "the file may hold width and height in place of the far corner"
+            "the file may hold a width and height (xywh)"
         )
     angle = _rotation(element["attributes"]) if "attributes" in element else 0
     return upright_hull((x1, y1, x2, y2), angle) if angle else (x1, y1, x2, y2)

@@ -33,8 +33,13 @@ def load(
 ) -> Dataset:
     """Read Pascal VOC annotations into a `Dataset`.
 
-    The default for `classes` is `VOC_LABELS`, and then other classes are an error. The arguments
-    are otherwise those of `gpubox.load`.
+    >>> gpubox.voc.load("examples/sample", split="train")
+    <Dataset of 3 images, 11 boxes, 20 classes>
+
+    Args:
+        path: A dataset's top folder, a folder of XML files, or one of them.
+        classes: The default is `VOC_LABELS`, and then other classes are an error.
+        split, images, origin, difficult, encoding, on_error, progress: As for `gpubox.load`.
     """
     policy = Policy(VOC_LABELS if classes is None else classes, difficult, on_error)
     table = read(Tree(path), Request(split, images, encoding, progress, False, origin))
@@ -57,7 +62,7 @@ def read(tree: Tree, request: Request) -> Table:
     report = Report(unread=tree.unlisted + layout.unread)
     folders_of = cache(lambda folder: picture_folders(layout.folder / folder, tree.top, images))
     files, pictures, sizes, counts, classes, difficult = [], [], [], [], [], []
-    corners = array("d")
+    xyxy = array("d")
     names: dict[str, int] = {}  # every spelling met, to its index
     for file in progress_bar(layout.files, "Reading", "file", progress):
         try:
@@ -71,9 +76,9 @@ def read(tree: Tree, request: Request) -> Table:
         sizes.append((annotation.width, annotation.height))
         counts.append(len(annotation.names))
         difficult += annotation.difficult
-        for name, box in zip(annotation.names, annotation.corners, strict=True):
+        for name, box in zip(annotation.names, annotation.boxes, strict=True):
             classes.append(names.setdefault(name, len(names)))
-            corners.extend(box)
+            xyxy.extend(box)
 
     for file in progress_bar(layout.other_splits * all_names, "Classes", "file", progress):
         with suppress(OSError, ValueError):  # It is reported when its own split is read.
@@ -89,7 +94,7 @@ def read(tree: Tree, request: Request) -> Table:
         files=files,
         pictures=pictures,
         sizes=np.array(sizes, np.int32).reshape(-1, 2),
-        rows=Rows.of(*numbered_within(counts), classes, corners, difficult=difficult),
+        rows=Rows.of(*numbered_within(counts), classes, xyxy, difficult=difficult),
         names=list(names),
         origin=1 if origin is None else origin,
         report=report,

@@ -30,11 +30,15 @@ def load(
     on_error: OnError = "raise",
     progress: bool = False,
 ) -> Dataset:
-    """Read YOLO labels into a `Dataset`, from a folder, a YAML file, a list or one label file.
+    """Read YOLO labels into a `Dataset`. No picture is opened until its size is needed.
 
-    Class `k` is label `k + 1`. A polygon gives its hull, and a picture without a label file is an
-    image without boxes. No picture is opened until its size is needed. If the files name no
-    classes, `classes` names their numbers in order. The arguments are those of `gpubox.load`.
+    >>> gpubox.yolo.load("examples/sample_yolo/data.yaml")
+    <Dataset of 1 image, 2 boxes, 2 classes>
+
+    Args:
+        path: A folder, a YAML or Darknet `.data` file, a list of images, or one label file.
+        classes: Without it, class `k` is label `k + 1`. It names the numbers if no file does.
+        split, images, encoding, on_error, progress: As for `gpubox.load`.
     """
     policy = Policy(classes, "keep", on_error)
     request = Request(split, images, encoding, progress, all_names=classes is None)
@@ -47,13 +51,13 @@ def read(tree: Tree, request: Request) -> Table:
     layout = Layout(tree, request)
     files, report, given = layout.files, layout.report, layout.config.names
     shapes, errors = _read_shapes(layout, request)
-    corners, problems = interpret(shapes, meaning_of(shapes, layout.config.keypoint_values))
+    xyxy, problems = interpret(shapes, meaning_of(shapes, layout.config.keypoint_values))
     count = len(given)
     # What the rows mean, and how many nameless classes there are, is a matter of all splits.
     if request.split is not None and (problems or (request.all_names and not given)):
         whole = _read_shapes(Layout(tree, request._replace(split=None)), request)[0]
         meaning = meaning_of(whole, layout.config.keypoint_values)
-        corners, problems = interpret(shapes, meaning)
+        xyxy, problems = interpret(shapes, meaning)
         sound = ~np.isin(whole.files, list(interpret(whole, meaning)[1]))
         count = count or int(whole.classes[sound].max(initial=-1)) + 1
 
@@ -69,7 +73,7 @@ def read(tree: Tree, request: Request) -> Table:
             good[index] = False
 
     kept = good[shapes.files]
-    rows = Rows.of(*(column[kept] for column in (*shapes[:3], corners)))
+    rows = Rows.of(*(column[kept] for column in (*shapes[:3], xyxy)))
     if (repeats := _repeats(rows)).any():
         report.repeated += _located(files, rows.take(repeats), "the same as an earlier line")
         rows = rows.take(~repeats)

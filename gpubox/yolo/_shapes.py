@@ -110,9 +110,9 @@ def interpret(shapes: Shapes, meaning: Meaning) -> tuple[NDArray[np.float64], di
 
     written = shapes.first_four
     x, y, width, height = written.T
-    corners = np.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 1)
+    xyxy = np.stack([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 1)
     if is_polygon.any():
-        corners[is_polygon] = shapes.hulls[is_polygon]
+        xyxy[is_polygon] = shapes.hulls[is_polygon]
         written = np.where(is_polygon[:, None], shapes.hulls, written)
     is_beyond = np.abs(written - 0.5) > 0.5 + _OVERHANG * (1 + is_polygon[:, None])
     problems = {
@@ -135,7 +135,7 @@ def interpret(shapes: Shapes, meaning: Meaning) -> tuple[NDArray[np.float64], di
             cause = problem.format(count=counts[row], label=classes[row], values=values)
             error = AnnotationError(f"line {shapes.numbers[row]}: {cause}")
             errors.setdefault(int(shapes.files[row]), error)
-    return corners, errors
+    return xyxy, errors
 
 
 def _may_be_keypoints(shapes: Shapes, alike: NDArray[np.bool_]) -> bool:

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from gpubox import Detections, coco, voc
+from gpubox import Dataset, Detections, coco, voc
 from tests.coco.files import annotation, document, image, save
 from tests.voc.files import hard, obj, write_root, xml
 
@@ -56,6 +56,25 @@ def test_a_difficult_box_counts_neither_way(tmp_path):
     hit, difficult, inside = [0.1, 0.4, 0.5, 0.8], [0.6, 0, 1, 1], [0.7, 0.1, 0.8, 0.3]
     scores = [coco.evaluate(detected(*b, hit), data, [0]).ap for b in ([], [difficult], [inside])]
     assert scores == pytest.approx([1, 1, 0.5])
+
+
+@pytest.mark.filterwarnings("error")
+def test_more_objects_than_the_cap():
+    pytest.importorskip("hotcoco")
+    boxes = np.add.outer(np.arange(300) * 10, [0, 0, 8, 8])
+
+    def perfect(labels, **options):
+        data = Dataset.from_arrays([boxes], [labels], (3000, 3000), ["a", "b", "c"])
+        found = detected(*boxes / 3000)._replace(labels=labels)
+        return coco.evaluate(found, data, [0], **options)
+
+    with pytest.warns(UserWarning, match="300 boxes of one class.*max_detections=300"):
+        assert perfect(np.full(300, 2)).ap == pytest.approx(34 / 101)
+    figures = perfect(np.full(300, 2), max_detections=300)
+    assert (figures.ap, figures.ar10, figures.ar100) == pytest.approx((1, 1 / 30, 1))
+    assert perfect(np.arange(300) % 3 + 1).ap == pytest.approx(1)
+    with pytest.raises(ValueError, match="max_detections must be at least 1"):
+        perfect(np.full(300, 2), max_detections=0)
 
 
 def test_without_the_extra(data, monkeypatch):

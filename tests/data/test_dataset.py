@@ -72,7 +72,7 @@ def test_from_arrays(data):
 @pytest.mark.parametrize(
     ("boxes", "labels", "shapes", "message"),
     [
-        ([[[9, 9, 5, 20]]], [[1]], (50, 100), "image 0, row 0.*not corners"),
+        ([[[9, 9, 5, 20]]], [[1]], (50, 100), "image 0, row 0.*not xyxy"),
         ([[], [[1, 1, np.nan, 5]]], [[], [1]], (50, 100), "image 1, row 0.*not finite"),
         ([[[1, 1, 5, 5]]], [[0]], (50, 100), r"labels are 1\.\.1"),
         ([[[1, 1, 5, 5]]], [[1, 1]], (50, 100), "expected boxes"),

@@ -29,7 +29,8 @@ def with_examples(paths):
 
 
 @pytest.mark.parametrize("path", with_examples(sorted(ROOT.glob("gpubox/**/*.py"))))
-def test_docstrings(path):
+def test_docstrings(path, monkeypatch):
+    monkeypatch.chdir(ROOT)
     name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     result = doctest.testmod(import_module(name), extraglobs=SCOPE)
     assert result.attempted

@@ -1,0 +1,1 @@
+names: [bird, dog]
