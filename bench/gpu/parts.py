@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 from .needs import DEPENDENCIES, PEERS, ROOT, TESTING
 
-# Checks and compilation run side by side. Timings and profiles then have the machine in turn.
-SHARED_SECONDS = 160
+# Checks and compilation run side by side. Timings and profiles then have the machine in turn, and
+# each keeps back these seconds: the CPU time of its rehearsal with Inductor and warm caches, that
+# of building its real inputs, and 0.4 for each contender.
+TOTAL_SECONDS = 580
 _TIMING_SECONDS = {
-    "assign": 60,
-    "assign_variants": 40,
-    "mining": 45,
-    "losses": 45,
-    "iou": 25,
-    "detection": 35,
+    "assign": 55,
+    "assign_variants": 45,
+    "mining": 50,
+    "losses": 50,
+    "iou": 30,
+    "detection": 30,
     "matching": 25,
-    "points": 60,
+    "points": 80,
 }
 _WITH_COMPILED_PEERS = ("assign", "assign_variants", "mining", "losses", "iou", "points")
 
@@ -50,8 +52,7 @@ def all_parts(rehearsal=None):
         command = [sys.executable, "-m", "pytest", "-q", *plugins, *words]
         return Part(name, command, needs=(*everywhere, *TESTING, "g++", *needs))
 
-    sources = "".join(path.read_text("utf-8") for path in sorted(ROOT.glob("kernels/**/*.cu")))
-    kernels = "|".join(re.findall(r"^KERNEL (\w+)", sources, re.MULTILINE))
+    kernels = "|".join(kernel_names())
     sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--report-api-errors", "no"]
     # The other two tools have to see CuPy's own kernels write, to know what is initialised.
     filters = {"racecheck": ["--kernel-name", f"regex={kernels}"], "memcheck": [], "initcheck": []}
@@ -73,9 +74,14 @@ def all_parts(rehearsal=None):
             job(group, "time_group", group, seconds=limit)
             for group, limit in _TIMING_SECONDS.items()
         ),
-        job("host_profile", "profile_host", seconds=20),
-        job("nsight", "each_row_once", seconds=60, under=nsight),
+        job("host_profile", "profile_host", seconds=15),
+        job("nsight", "each_row_once", seconds=50, under=nsight),
     ]
+
+
+def kernel_names():
+    sources = "".join(path.read_text("utf-8") for path in sorted(ROOT.glob("kernels/**/*.cu")))
+    return re.findall(r"^KERNEL (\w+)", sources, re.MULTILINE)
 
 
 def _tests_of_every_backend():

@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .needs import ROOT, SMALL, gather_wheels, missing, unpack_missing_wheels
-from .parts import SHARED_SECONDS, all_parts
+from .parts import TOTAL_SECONDS, all_parts
 from .report import RESULT_PREFIX, render
 
 _ENVIRONMENT = {
@@ -88,9 +88,10 @@ def _check(options):
 
 
 def run_parts(parts, rehearse):
-    """Yields each part's outcome. Time that a part leaves unused goes to those after it."""
+    """Yields each part's outcome. A part may take all the time that later ones do not keep back."""
     environment = _ENVIRONMENT | os.environ | (_REHEARSAL_ENVIRONMENT if rehearse else {})
-    deadline = time.monotonic() + (_NO_HURRY if rehearse else SHARED_SECONDS)
+    kept_back = sum(part.seconds_alone for part in parts)
+    deadline = time.monotonic() + (_NO_HURRY if rehearse else TOTAL_SECONDS) - kept_back
     shared = [part for part in parts if not part.seconds_alone]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         yield from pool.map(lambda part: _run(part, environment, deadline), shared)

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from zipfile import ZipFile
 
-from bench.gpu import needs, run
-from bench.gpu.parts import ROOT, SHARED_SECONDS, Part, all_parts
+from bench.gpu import jobs, needs, run
+from bench.gpu.parts import ROOT, TOTAL_SECONDS, Part, all_parts, kernel_names
 from bench.gpu.report import render
 from bench.gpu.run import run_parts
 
@@ -30,7 +30,7 @@ def test_it_goes_on_past_a_failure_a_missing_tool_and_a_hang():
     planned = [
         Part("fails", python("exit(1)")),
         Part("is missing", ["no-such-tool"], needs=("numpy", "no-such-tool")),
-        Part("hangs", python("import time; time.sleep(600)"), -SHARED_SECONDS),
+        Part("hangs", python("import time; time.sleep(600)"), -TOTAL_SECONDS),
         Part("passes", python("print('RESULT {\"a\": 1}')"), 600),
     ]
     outcomes = list(run_parts(planned, rehearse=False))
@@ -57,8 +57,13 @@ def test_what_is_missing_is_named_first_and_then_taken_from_wheels(tmp_path, mon
     assert needs.missing(part.needs) == ["made-up"]  # The environment is as it was.
 
 
-def test_the_limits_add_up_to_less_than_ten_minutes():
-    assert SHARED_SECONDS + sum(part.seconds_alone for part in all_parts()) < 10 * 60 - 15
+def test_the_limits_leave_time_to_compile_within_ten_minutes():
+    assert 150 + sum(part.seconds_alone for part in all_parts()) <= TOTAL_SECONDS < 10 * 60 - 15
+
+
+def test_the_sanitizers_see_every_kernel(emulated):
+    jobs.every_kernel(rehearse="eager")
+    assert {kernel.name for kernel in emulated.record.launches} == set(kernel_names())
 
 
 def test_verdicts_go_by_the_fastest_peer():
