@@ -37,7 +37,8 @@ KERNEL fill_costs(const Box* __restrict__ boxes,                      // (B, G)
 {
     __shared__ bool passes_in[WARPS][WARP];
     const unsigned tiles = (A + WARP - 1) / WARP, problem = blockIdx.x / tiles;
-    const i64 first = blockIdx.x % tiles * WARP, query = first + lane(), place = problem * A + query;
+    const i64 first = blockIdx.x % tiles * WARP;
+    const i64 query = first + lane(), place = problem * A + query;
     const int count = min(i64(WARP), A - first);
     boxes += problem % unsigned(B) * G;
     labels += problem % unsigned(B) * G;
