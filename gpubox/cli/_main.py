@@ -88,5 +88,6 @@ def _plain_warnings() -> Iterator[None]:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AnnotationWarning)  # the commands print the whole report
+        warnings.simplefilter("ignore", DeprecationWarning)  # meant for a library's developers
         warnings.showwarning = show
         yield
