@@ -4,13 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 
 from . import gpu
 from ._framework import Framework, copy_out
 from ._library import Array
+from .versions import require_version
+
+require_version("JAX", jax.__version__)
 
 
 class Jax(Framework):
@@ -74,11 +76,11 @@ class Jax(Framework):
         return jax.lax.bitcast_convert_type(x, dtype)
 
     def stage(self, function: Callable[..., Array], *tensors: Array, **constants: Any) -> Array:
-        # `enable_x64` left `jax.experimental` in JAX 0.8.
+        from ._jax_x64 import with_x64  # Only now, since a JAX that is too old could not.
+
         # Without `jit`, a bare `grad` would compile each loop and branch anew on every call.
-        with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64():
-            compiled = jax.jit(function, static_argnums=0, static_argnames=tuple(constants))
-            return compiled(self, *tensors, **constants)
+        compiled = jax.jit(function, static_argnums=0, static_argnames=tuple(constants))
+        return with_x64(lambda *own: compiled(self, *own, **constants), *tensors)
 
     def repeat(self, times: int, step: Callable[[Any], Any], state: Any) -> Any:
         return jax.lax.fori_loop(0, times, lambda _, now: step(now), state)

@@ -34,16 +34,15 @@ def _find(x: Array) -> Library:
             return TORCH
     if in_torch_compile():  # It cannot follow the other frameworks' code.
         return PLAIN
-    if sys.modules.get("tensorflow"):
+    # A framework that is too old is refused on import, which other arrays must not set off.
+    if (tensorflow := sys.modules.get("tensorflow")) and tensorflow.is_tensor(x):
         from ._tensorflow import LIBRARY as TENSORFLOW
 
-        if TENSORFLOW.owns(x):
-            return TENSORFLOW
-    if sys.modules.get("jax"):
+        return TENSORFLOW
+    if isinstance(x, getattr(sys.modules.get("jax"), "Array", ())):
         from ._jax import LIBRARY as JAX
 
-        if JAX.owns(x):
-            return JAX
+        return JAX
     return PLAIN
 
 

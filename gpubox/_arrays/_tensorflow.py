@@ -12,6 +12,9 @@ from . import _tensorflow_namespace, gpu, private
 from ._framework import Framework, copy_out, ragged_refused
 from ._library import Array
 from ._memory import ALIGNMENT, aligned
+from .versions import require_version
+
+require_version("TensorFlow", tf.__version__)
 
 _from_capsule = tf.experimental.dlpack.from_dlpack
 _wait_for_tensorflow = tf.test.experimental.sync_devices

@@ -13,6 +13,9 @@ from . import _torch_gpu, gpu, private
 from ._framework import Framework, ragged_refused
 from ._library import Array
 from ._memory import dtype_named
+from .versions import require_version
+
+require_version("PyTorch", torch.__version__)
 
 _FakeTensor = private.torch_fake_tensor_type()
 under_torch_func = private.torch_func_test()

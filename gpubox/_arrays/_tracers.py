@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from .private import constant_under_torch_compile, no_autograph
+from .versions import require_version
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -14,7 +15,7 @@ _compiler: Any = None  # `torch.compiler`, once Dynamo is loaded.
 
 
 def in_torch_compile() -> bool:
-    return _has_compiler() and _compiler.is_dynamo_compiling()
+    return _has_compiler() and _compiler.is_dynamo_compiling() and _is_supported()
 
 
 @constant_under_torch_compile
@@ -22,8 +23,17 @@ def _has_compiler() -> bool:
     """Never traced: Dynamo would walk `sys.modules`, and fail if an import changed it meanwhile."""
     global _compiler
     if _compiler is None and "torch._dynamo" in sys.modules:
-        _compiler = sys.modules["torch"].compiler
+        compiler = getattr(sys.modules["torch"], "compiler", None)
+        if hasattr(compiler, "is_dynamo_compiling"):  # An old torch must not hinder other arrays.
+            _compiler = compiler
     return _compiler is not None
+
+
+@constant_under_torch_compile
+def _is_supported() -> bool:
+    """Never traced: Dynamo would take the error for a graph break."""
+    require_version("torch.compile", sys.modules["torch"].__version__)
+    return True
 
 
 def no_compilers(function: Callable[P, R]) -> Callable[P, R]:

@@ -224,12 +224,14 @@ def test_numpy_arrays_in_a_compiled_function():
     assert_same((*targets, flipped), (*assign(BOXES), gpubox.flip_boxes(BOXES)), np.ndarray)
 
 
-def test_mining_before_jax_0_8(monkeypatch):
+@pytest.mark.parametrize("trace", [jax.jit, jax.vmap], ids=["jit", "vmap"])
+def test_mining_in_own_ops_on_jax_0_7_0(monkeypatch, trace):
     monkeypatch.setattr(jax.experimental, "enable_x64", jax.enable_x64, raising=False)
     monkeypatch.delattr(jax, "enable_x64")
-    monkeypatch.setattr(jax, "__version_info__", (0, 7, 2))
+    monkeypatch.setattr(jax, "__version_info__", (0, 7, 0))
+    monkeypatch.setattr(jax, "device_count", lambda: 2)
     mine, *arrays = CALLS["mining"]
-    assert_same(jax.jit(lambda *xs: mine(*xs))(*arrays), mine(*arrays), jax.Array)
+    assert_same(trace(lambda *xs: mine(*xs))(*arrays), mine(*arrays), jax.Array)
 
 
 @pytest.mark.parametrize("trace", [graph, jit, torch_vmap])

@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 import numba
 from numba.extending import overload, register_jitable
 
+from ..._arrays.versions import require_version
 from ..._core import bipartite, formulas, frames, outputs
 from ._cache import compile_through_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+require_version("Numba", numba.__version__)
 if numba.config.DISABLE_JIT:
     raise ImportError("NUMBA_DISABLE_JIT is set")
 

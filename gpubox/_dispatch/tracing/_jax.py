@@ -19,15 +19,14 @@ def calls_kernels(operation: Operation) -> bool:
     has_kernels = platform == "cpu" or (platform == "gpu" and "cuda" in available_backends())
     # Own ops can be split over devices, where a callback would gather its arguments on each.
     shards_better = operation.has_traced_form and jax.device_count() > 1
-    is_recent = jax.__version_info__ >= (0, 8)
-    return has_kernels and is_recent and not shards_better and not operation.has_varying_length
+    return has_kernels and not shards_better and not operation.has_varying_length
 
 
 def refusal(operation: Operation) -> TypeError:
     reason = (
         "the length of its result depends on values"
         if operation.has_varying_length
-        else "that takes JAX 0.8 or later on a CPU, or on a CUDA GPU with CuPy"
+        else "that takes a CPU, or a CUDA GPU with CuPy"
     )
     return TypeError(
         f"JAX cannot trace this call: {reason}. Make it outside the compiled function, on the "
