@@ -133,7 +133,6 @@ def detect(model, data, indices):
     """The detections in these images, in 0..1 of the network's input."""
     pictures = as_tensor([letterboxed(data.image_path(i)) for i in indices])
     predicted, logits = model.eval()(pictures.to(model.cells.device))
-    predicted[..., 2:].clamp_(min=predicted[..., :2])  # The head can turn a box inside out.
     return gpubox.detect(predicted, logits.sigmoid(), background=False, iou_threshold=0.5)
 
 

@@ -1,3 +1,3 @@
-"""Import this before `torch.export.load` of a program that calls gpubox: it registers the op."""
+"""Import this before `torch.export.load` of a program that calls gpubox: it registers its ops."""
 
-from ._dispatch.tracing import _torch  # noqa: F401
+from ._dispatch.tracing import _torch_op  # noqa: F401

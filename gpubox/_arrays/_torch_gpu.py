@@ -23,17 +23,18 @@ class Scope(gpu.Scope):
         # Not `with stream`: its end would forget an earlier `Stream.use()` of the caller's.
         self._outer_stream = cupy.cuda.get_current_stream()
         current_stream(self.device).use()
+        self._outer_allocator = cupy.cuda.get_allocator()
         self._allocator = cupy.cuda.using_allocator(_allocate)
         self._allocator.__enter__()
         return self
 
-    def __exit__(self, *error: Any) -> None:
-        if self._guests:
-            self._release_guests()
+    def _restore(self) -> None:
         self._allocator.__exit__(None, None, None)
         self._outer_stream.use()
-        if self._switch:
-            self._switch.__exit__(*error)
+
+    def _cupy_allocator(self) -> Any:
+        # Torch may be warming up in a graph's pool, where it refuses any block that stays alive.
+        return self._outer_allocator
 
     def _device_switch(self) -> Any:
         # CuPy's would go back to the old GPU even if that makes a context there.

@@ -1,6 +1,6 @@
 """CuPy's part in conversion: devices, streams, views of GPU memory, and copies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate, starmap
 from types import SimpleNamespace
@@ -43,6 +43,7 @@ class Scope:
     """The last arrays from `allocate` as the caller's library holds them, if that is not CuPy."""
     _guests: tuple[Any, ...] = ()
     _switch: Any = None
+    _uploads: tuple[Any, ...] = ()
 
     def __init__(self, device: int) -> None:
         self.device = device
@@ -54,10 +55,37 @@ class Scope:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        if self._guests:
-            self._release_guests()
-        if self._switch:
-            self._switch.__exit__(*error)
+        try:
+            if self._guests:
+                self._release_guests()
+            if self._uploads and not error[0]:
+                self.synchronize()
+        finally:
+            self._restore()
+            if self._switch:
+                self._switch.__exit__(*error)
+
+    def _restore(self) -> None:
+        """Undo what a subclass has changed on entering."""
+
+    def keep(self, store: dict[Any, Any], key: Any, upload: Callable[[], Any]) -> Any:
+        """Something that outlives this scope, and is put in `store` once the GPU has it.
+
+        Later calls may come on any stream. So the scope synchronizes, at the latest as it ends.
+        """
+        with cupy().cuda.using_allocator(self._cupy_allocator()):
+            uploaded = upload()
+        self._uploads += ((store, key, uploaded),)
+        return uploaded
+
+    def _cupy_allocator(self) -> Any:
+        return cupy().cuda.get_allocator()
+
+    def synchronize(self) -> None:
+        finish_work()
+        for store, key, uploaded in self._uploads:
+            store.setdefault(key, uploaded)
+        self._uploads = ()
 
     def _release_guests(self) -> None:
         # Without this, their allocators could hand out again what these kernels still read.
@@ -127,6 +155,10 @@ def move(plain: Any, device: int | None) -> Any:
         return cupy().asarray(plain.copy() if is_pinned else plain)
 
 
+def is_capturing() -> bool:
+    return bool(cupy().cuda.get_current_stream().is_capturing())
+
+
 def finish_work() -> None:
     """Wait for CuPy's current stream."""
     cupy().cuda.get_current_stream().synchronize()
@@ -141,8 +173,12 @@ def move_together(arrays: Sequence[Any], device: int | None) -> Sequence[Any]:
     from_host = isinstance(arrays[0], np.ndarray)
     if len(arrays) == 1 or not 0 < size <= _PACKING_LIMIT or from_host == (device is None):
         return [move(array, device) for array in arrays]
-    places = list(zip(arrays, starts, strict=True))
-    return _upload(places, size, device) if from_host else _download(places, size)
+    if from_host:
+        return _upload(list(zip(arrays, starts, strict=True)), size, device)
+    with Scope(arrays[0].data.device_id):
+        copies = list(map(start_download, arrays))
+        finish_work()
+    return copies
 
 
 def _upload(places: list[tuple[Any, int]], size: int, device: int | None) -> list[Any]:
@@ -153,13 +189,8 @@ def _upload(places: list[tuple[Any, int]], size: int, device: int | None) -> lis
     return [cupy().ndarray(array.shape, array.dtype, memory + start) for array, start in places]
 
 
-def _download(places: list[tuple[Any, int]], size: int) -> list[Any]:
-    with Scope(places[0][0].data.device_id):
-        # A copy to ordinary memory would wait even if asked not to.
-        pinned = np.frombuffer(cupy().cuda.alloc_pinned_memory(size), np.uint8, size)
-        copies = [
-            array.get(out=np.ndarray(array.shape, array.dtype, pinned, start), blocking=False)
-            for array, start in places
-        ]
-        finish_work()
-    return copies
+def start_download(array: Any) -> Any:
+    """A host copy of a contiguous array, which is filled when its stream next synchronizes."""
+    # A copy to ordinary memory would wait even if asked not to.
+    pinned = cupy().cuda.alloc_pinned_memory(max(array.nbytes, 1))
+    return array.get(out=np.ndarray(array.shape, array.dtype, pinned), blocking=False)

@@ -1,25 +1,28 @@
-"""The assigner of SSD and RetinaNet."""
+"""Max-IoU label assignment, as in SSD and RetinaNet."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
-
-import numpy as np
 
 from .._arrays import Array, no_autograph, no_compilers, to_plain
 from .._core import formulas
 from .._core.arguments import check_variances, number, one_of
 from .._core.results import Detections, Targets
+from .._core.stored import public
+from .._core.types import AnchorForce
 from .._detect import detect
-from .._dispatch.anchors import PreparedAnchors
+from .._dispatch.anchors import named_anchors
 from .._dispatch.call import call
 from .._dispatch.elementwise import map_boxes
 from .._dispatch.operands import stack_tensors
-from .._dispatch.route import check_device
+from ..anchors import Anchors
 from ._base import BaseAssigner
 from ._matching import FORCES, AnchorMatching
 
 
+@public
 @no_autograph
+@dataclass(eq=False, repr=False)
 class Assigner(BaseAssigner):
     """Matches boxes to a fixed set of anchors: prepare it once, and call it every step.
 
@@ -40,52 +43,42 @@ class Assigner(BaseAssigner):
         variances: What the four offsets are divided by.
         device: "cuda" or like "cuda:1" takes host boxes and leaves the targets on that GPU.
         backend: "cuda", "numba" or "numpy". By default, the fastest for the data's device.
-        check: Refuse bad boxes. If False they are padding, and only a first call waits for a GPU.
+        check: Refuse bad boxes. If False they are padding.
 
-    Each argument can be read back as an attribute, and none can be changed.
+    Each argument can be read back as an attribute, and none can be changed. `anchors` is then a
+    read-only float32 array on the host.
     """
 
-    @no_compilers
-    def __init__(
-        self,
-        anchors: Array,
-        *,
-        threshold: float = 0.5,
-        inclusive: bool = False,
-        ignore_from: float | None = None,
-        force: str | None = "bipartite",
-        variances: Sequence[float] = (1, 1, 1, 1),
-        device: str | None = None,
-        backend: str | None = None,
-        check: bool = True,
-    ) -> None:
-        threshold = number(threshold, "threshold")
-        if ignore_from is not None:
-            ignore_from = number(ignore_from, "ignore_from")
-            if not 0 < ignore_from <= threshold:
-                raise ValueError(
-                    f"ignore_from must be above 0 and at most the threshold, {threshold}, "
-                    f"got {ignore_from}"
-                )
-        one_of(force, FORCES, "force")
-        super().__init__(
-            AnchorMatching(
-                PreparedAnchors(anchors),
-                threshold,
-                bool(inclusive),
-                ignore_from,
-                force,
-                check_variances(variances),
-                check_device(device),
-                backend,
-                bool(check),
-            )
-        )
+    anchors: Any
+    _: KW_ONLY
+    threshold: float = 0.5
+    inclusive: bool = False
+    ignore_from: float | None = None
+    force: AnchorForce | None = "bipartite"
+    variances: Sequence[float] = (1, 1, 1, 1)
+    _layout: Anchors | None = field(init=False, default=None)
 
-    @property
-    def anchors(self) -> np.ndarray[Any, Any]:
-        """The (A, 4) float32 anchors, on the host and read-only."""
-        return self._operation.anchors.boxes
+    @no_compilers
+    def _prepare(self) -> AnchorMatching:
+        self.threshold, self.inclusive = number(self.threshold, "threshold"), bool(self.inclusive)
+        if self.ignore_from is not None:
+            self.ignore_from = number(self.ignore_from, "ignore_from")
+            if not 0 < self.ignore_from <= self.threshold:
+                raise ValueError(
+                    f"ignore_from must be above 0 and at most the threshold, {self.threshold}, "
+                    f"got {self.ignore_from}"
+                )
+        one_of(self.force, FORCES, "force")
+        self.variances = check_variances(self.variances)
+        prepared, image_shape = named_anchors(self.anchors), None
+        if isinstance(self.anchors, Anchors) and self.anchors.pixels:
+            self._layout = replace(self.anchors, boxes=prepared.boxes)
+            image_shape = self._layout.image_shape
+        self.anchors = prepared.boxes
+        return AnchorMatching(**self._settings() | {"anchors": prepared}, image_shape=image_shape)
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | ({"anchors": self._layout} if self._layout else {})
 
     @no_autograph
     def __call__(
@@ -114,8 +107,8 @@ class Assigner(BaseAssigner):
             raise ValueError(
                 f"offsets must have shape (..., {anchors.count}, 4), got {tuple(shape)}"
             )
-        variances, corners = self._operation.variances, anchors.beside(offsets)
-        return map_boxes(formulas.decode, variances, offsets=offsets, anchors=corners)
+        beside = anchors.beside(offsets)
+        return map_boxes(formulas.decode, self.variances, offsets=offsets, anchors=beside)
 
     @no_autograph
     def detect(self, offsets: Array, scores: Array, **options: Any) -> Detections:
@@ -126,13 +119,5 @@ class Assigner(BaseAssigner):
         >>> found.counts, found.boxes[0, 0]
         (array([1], dtype=int32), array([ 1.,  0., 11., 10.], dtype=float32))
         """
-        own = self._operation
-        return detect(
-            offsets,
-            scores,
-            own.anchors,
-            variances=own.variances,
-            backend=own.backend,
-            check=own.check,
-            **options,
-        )
+        own: Any = {"variances": self.variances, "backend": self.backend, "check": self.check}
+        return detect(offsets, scores, self._operation.anchors, **own, **options)

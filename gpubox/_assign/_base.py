@@ -1,59 +1,91 @@
-"""What every assigner is to its user: settings that can be read and pickled, and not changed."""
+"""What every assigner is: a dataclass of settings that can be read and pickled, and not changed."""
 
-from typing import Any
+from abc import abstractmethod
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
 
 from .._backends import named_backend
+from .._core.stored import unversioned, versioned
+from .._core.types import BackendName
+from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.operation import Operation
+from .._dispatch.route import check_device
+
+_SHARED = "device", "backend", "check"
 
 
+class Assignment(Operation):
+    """An assigner's call. It holds the assigner's settings, and what has been derived from them."""
+
+    ragged = "boxes", "labels", "ignore_regions"
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+        self.anchors: PreparedAnchors = settings.get("anchors")  # type: ignore[assignment]
+        self.device, self.backend = settings["device"], settings["backend"]
+        self.check: bool = settings["check"]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self._settings
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class BaseAssigner:
-    """A subclass builds its `Operation` from its arguments, and calls it.
+    """A subclass declares its settings as fields, and checks them in `_prepare`."""
 
-    The operation's fields are named as the arguments are, so they serve as the attributes.
-    """
+    device: str | None = None
+    """"cuda" or like "cuda:1" takes host arrays, and leaves the targets on that GPU."""
+    backend: BackendName | None = None
+    """By default, the fastest for the data's device."""
+    check: bool = True
+    """Whether bad input is refused. If not, a bad box is padding."""
+    _operation: Any = field(init=False)
 
-    _operation: Any
-
-    def __init__(self, operation: Operation) -> None:
-        if operation.backend is not None:
-            named_backend(operation.backend)
-        if operation.wanted_device not in (None, "cpu"):
+    def __post_init__(self) -> None:
+        self.device, self.check = check_device(self.device), bool(self.check)
+        if self.backend is not None:
+            named_backend(self.backend)
+        if self.device not in (None, "cpu"):
             named_backend("cuda")
-        self._operation = operation
+        self._operation = self._prepare()
 
-    def _arguments(self) -> dict[str, Any]:
+    @abstractmethod
+    def _prepare(self) -> Assignment:
+        """Check the settings, put each in its usual form, and give the operation that has them."""
+
+    def _settings(self) -> dict[str, Any]:
         """What would build this assigner again."""
-        return {name: getattr(self, name) for name in self._operation.__match_args__}
+        own = sorted(
+            fields(_own_class(self)), key=lambda each: (bool(each.kw_only), each.name in _SHARED)
+        )
+        return {each.name: getattr(self, each.name) for each in own if each.init}
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "_operation" and name in self._operation.__match_args__:
-            return getattr(self._operation, name)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+    if not TYPE_CHECKING:  # Or a checker would take any attribute's name.
 
-    def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *self._operation.__match_args__})
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name != "_operation" and name in self._setting_names():
-            raise AttributeError(f"{name} cannot be changed: build a new {type(self).__name__}")
-        object.__setattr__(self, name, value)
-
-    def _setting_names(self) -> tuple[str, ...]:
-        return getattr(vars(self).get("_operation"), "__match_args__", ())
+        def __setattr__(self, name: str, value: Any) -> None:
+            if "_operation" in vars(self) and name in self._settings():
+                raise AttributeError(f"{name} cannot be changed: build a new {type(self).__name__}")
+            object.__setattr__(self, name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        added = {name: x for name, x in vars(self).items() if name not in ("_operation", "_points")}
-        return self._arguments() | ({"attributes": added} if added else {})
+        own = {each.name for each in fields(_own_class(self))}
+        added = {name: x for name, x in vars(self).items() if name not in own}
+        return versioned(self._settings() | ({"attributes": added} if added else {}))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state.pop("attributes", {}))
-        # The constructor of gpubox's own class: a user's subclass may take other arguments.
-        own = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("gpubox."))
-        own.__init__(self, **state)  # type: ignore[misc]
+        settings = unversioned(state, type(self).__name__)
+        vars(self).update(settings.pop("attributes", {}))
+        _own_class(self).__init__(self, **settings)
 
     def __repr__(self) -> str:
         words = (
             f"<{len(value)} {name}>" if hasattr(value, "shape") else f"{name}={value!r}"
-            for name, value in self._arguments().items()
+            for name, value in self._settings().items()
         )
         return f"{type(self).__name__}({', '.join(words)})"
+
+
+def _own_class(assigner: BaseAssigner) -> Any:
+    """The class of gpubox's that it is: a user's subclass may take other arguments."""
+    return next(kind for kind in type(assigner).__mro__ if kind.__module__ == "gpubox")

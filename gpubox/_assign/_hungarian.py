@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
-from .._arrays import Array, gpu, no_autograph
-from .._backends.protocol import QueryRule
-from .._core import outputs
+from .._arrays import Array, no_autograph
+from .._backends.protocol import Outputs, QueryRule
 from .._core.arguments import (
     FLOAT32,
     number,
@@ -20,21 +20,23 @@ from .._core.arguments import (
     whole_number,
 )
 from .._core.results import BoxTargets
-from .._core.units import PIXELS_FROM, Units
-from .._dispatch.batch import backend_batch, check_batch_shapes, checked_batch, take_batch
+from .._core.stored import public
+from .._core.units import Units
+from .._dispatch.batch import check_batch_shapes, ground_truth, take_batch
 from .._dispatch.call import call
+from .._dispatch.checks import Checks, faults
 from .._dispatch.operands import stack_tensors
-from .._dispatch.operation import Operation, Spec
-from .._dispatch.route import Route, check_device
-from ._base import BaseAssigner
-from ._predictions import box_target_specs, leading_argument, require_columns
+from .._dispatch.operation import Spec
+from .._dispatch.route import Route
+from ._base import Assignment, BaseAssigner
+from ._predictions import box_target_specs, leading_argument
 
-_UNITS = Units(normalized=True, pixels=False, measured="queries")
 _MAX_WEIGHT = 1e6  # Costs stay finite in float32.
-_SAMPLED_QUERIES = 64
 
 
+@public
 @no_autograph
+@dataclass(kw_only=True, eq=False, repr=False)
 class HungarianAssigner(BaseAssigner):
     """Gives each box a query of its own, so that an image's pairs cost the least in total.
 
@@ -54,35 +56,22 @@ class HungarianAssigner(BaseAssigner):
         from_logits: Scores are logits. A softmax is over all columns, with "no object" last.
         device: "cuda" or like "cuda:1" takes host arrays and leaves the targets on that GPU.
         backend: "cuda", "numba" or "numpy". By default, the fastest for the data's device.
-        check: Refuse bad boxes and predictions. If False a bad box is padding, a bad query is
-            never chosen, and nothing waits for a GPU.
+        check: Refuse bad boxes, and predictions in another format. If False a bad box is padding.
+            A query that is not finite is never chosen, and is no error.
 
     Each argument can be read back as an attribute, and none can be changed.
     """
 
-    def __init__(
-        self,
-        *,
-        weights: Sequence[float] = (2, 5, 2),
-        class_cost: str = "focal",
-        groups: int = 1,
-        from_logits: bool = False,
-        device: str | None = None,
-        backend: str | None = None,
-        check: bool = True,
-    ) -> None:
-        one_of(class_cost, ("focal", "softmax"), "class_cost")
-        super().__init__(
-            QueryMatching(
-                _check_weights(weights),
-                class_cost,
-                whole_number(groups, "groups", 1),
-                bool(from_logits),
-                check_device(device),
-                backend,
-                bool(check),
-            )
-        )
+    weights: Sequence[float] = (2, 5, 2)
+    class_cost: Literal["focal", "softmax"] = "focal"
+    groups: int = 1
+    from_logits: bool = False
+
+    def _prepare(self) -> "QueryMatching":
+        one_of(self.class_cost, ("focal", "softmax"), "class_cost")
+        self.weights, self.from_logits = _check_weights(self.weights), bool(self.from_logits)
+        self.groups = whole_number(self.groups, "groups", 1)
+        return QueryMatching(**self._settings())
 
     @no_autograph
     def __call__(self, boxes: Any, labels: Any, predicted: Array, scores: Array) -> BoxTargets:
@@ -111,19 +100,23 @@ def _check_weights(weights: Any) -> tuple[float, ...]:
     return values
 
 
-@dataclass(frozen=True)
-class QueryMatching(Operation):
-    """The settings of a `HungarianAssigner`."""
+class QueryMatching(Assignment):
+    """A `HungarianAssigner`'s."""
 
-    weights: tuple[float, ...]
-    class_cost: str
-    groups: int
-    from_logits: bool
-    device: str | None
-    backend: str | None
-    check: bool
-
+    name = "assign_queries"
     arguments = "boxes", "labels", "predicted", "scores"
+
+    @cached_property
+    def rule(self) -> QueryRule:
+        own = self.settings
+        is_focal = own["class_cost"] == "focal"
+        return QueryRule(own["weights"], is_focal, own["from_logits"], own["groups"])
+
+    @cached_property
+    def checks(self) -> Checks:
+        found = faults.of_ground_truth(Units(normalized=True, pixels=False), "queries")
+        found += faults.of_scores(self.rule.from_logits), *faults.of_queries()
+        return Checks(found, "query", remembers=True)
 
     def lead(self, *given: Any) -> Any:
         return leading_argument(given[0], given[2])
@@ -144,8 +137,8 @@ class QueryMatching(Operation):
             raise ValueError(
                 f"scores must have shape ({wanted}, C), like predicted, got {scores.shape}"
             )
-        if shape[-2] % self.groups:
-            raise ValueError(f"{shape[-2]} queries do not make {self.groups} equal groups")
+        if shape[-2] % (groups := self.settings["groups"]):
+            raise ValueError(f"{shape[-2]} queries do not make {groups} equal groups")
         require_indexable(math.prod(shape[:-1]), "queries in a call")
         require_indexable(scores.shape[-1], "score columns")
 
@@ -153,45 +146,14 @@ class QueryMatching(Operation):
         return box_target_specs(tuple(predicted.shape[:-1]))
 
     def run(self, route: Route, results: Sequence[Array], *arrays: Array) -> None:
-        boxes, labels, predicted, scores = arrays
-        layered, (count, classes) = predicted.ndim == 4, scores.shape[-2:]
-        checked = checked_batch(route, _UNITS, boxes, labels) if self.check else None
-        if checked:
-            has_no_object = self.from_logits and self.class_cost == "softmax"
-            require_columns(checked, classes - has_no_object)
-        predicted, scores = (readable_floats(x, FLOAT32) for x in (predicted, scores))
-        if predicted.ndim != 3:
-            axes = predicted.ndim - 1
-            results = [part.reshape(-1, count, *part.shape[axes:]) for part in results]
-            predicted, scores = predicted.reshape(-1, count, 4), scores.reshape(-1, count, classes)
-        predicted, scores = route.to_backend(predicted, scores)
-
-        rule = QueryRule(self.weights, self.class_cost == "focal", self.from_logits, self.groups)
-        batch = backend_batch(route, checked, boxes, labels)
-        is_faulty = route.backend.match_queries(rule, batch, predicted, scores, results)
-        if checked:
-            sample = predicted[0, :_SAMPLED_QUERIES]
-            if route.backend_device is not None:
-                sample, is_faulty = gpu.move_together((sample, is_faulty), None)
-            if is_faulty:
-                self._explain(len(checked.boxes), gpu.move(scores, None), layered)
-            _require_unit_scale(sample)
-
-    def _explain(self, images: int, scores: Array, layered: bool) -> None:
-        values = scores.astype(FLOAT32)
-        place = np.unravel_index(outputs.is_misread(values).argmax(), values.shape)
-        layer, image = divmod(int(place[0]), images)
-        raise ValueError(
-            f"scores: {f'layer {layer}, ' * layered}image {image}, query {place[1]}: "
-            f"{values[place]!s} is not a probability. For logits, build with from_logits=True"
-        )
-
-
-def _require_unit_scale(predicted: Array) -> None:
-    # A detector gives wild boxes too, so most of them decide.
-    ends = predicted[:, 2:].astype(FLOAT32)
-    if 2 * np.count_nonzero(ends > PIXELS_FROM) > ends.size:
-        raise ValueError(
-            "predicted seems to be in pixels, while Hungarian matching works in 0..1: the units "
-            "differ. Use normalize_bboxes"
-        )
+        truth, rule, axes = ground_truth(route, *arrays[:2]), self.rule, arrays[2].ndim - 1
+        predicted, scores = route.to_backend(*(readable_floats(x, FLOAT32) for x in arrays[2:]))
+        if axes == 1:
+            predicted, scores = predicted[None], scores[None]
+        sets = -1, predicted.shape[-2]
+        flat = [x.reshape(*sets, x.shape[-1]) for x in (predicted, scores)]
+        targets = [part.reshape(*sets, *part.shape[axes:]) for part in results]
+        finding = route.backend.match_queries(rule, truth.batch, flat[0], flat[1], targets)
+        if self.check:
+            classes = scores.shape[-1] - (rule.from_logits and not rule.is_focal)  # "No object".
+            self.checks.run(route, truth, Outputs(predicted, scores, None, finding), classes)

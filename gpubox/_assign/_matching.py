@@ -1,7 +1,7 @@
 """Matching boxes to anchors by IoU, and SSD's encoding of the matches."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -10,12 +10,11 @@ import numpy as np
 from .._arrays import Array
 from .._backends.protocol import Force, MatchRule
 from .._core.arguments import FLOAT32, INT32
-from .._core.formulas import Box
-from .._dispatch.anchors import PreparedAnchors
-from .._dispatch.batch import backend_batch, check_batch_shapes, checked_batch, take_batch
-from .._dispatch.faults import warn_if_stranded
-from .._dispatch.operation import Operation, Spec
+from .._dispatch.batch import check_batch_shapes, ground_truth, take_batch
+from .._dispatch.checks import Checks, faults
+from .._dispatch.operation import Spec
 from .._dispatch.route import Route
+from ._base import Assignment
 
 FORCES = {
     "bipartite": Force.BIPARTITE,
@@ -27,20 +26,10 @@ FORCES = {
 }
 
 
-@dataclass(frozen=True)
-class AnchorMatching(Operation):
-    """The settings of an `Assigner`."""
+class AnchorMatching(Assignment):
+    """An `Assigner`'s. `image_shape` is that of anchors in pixels, if it is known."""
 
-    anchors: PreparedAnchors
-    threshold: float
-    inclusive: bool
-    ignore_from: float | None
-    force: str | None
-    variances: Box
-    device: str | None
-    backend: str | None
-    check: bool
-
+    name = "assign_anchors"
     arguments = "boxes", "labels", "ignore_regions", "valid_size"
 
     take = staticmethod(take_batch)
@@ -48,24 +37,32 @@ class AnchorMatching(Operation):
 
     @cached_property
     def rule(self) -> MatchRule:
-        bounds = iou_bounds(self.threshold, self.inclusive, self.ignore_from)
-        return MatchRule(*bounds, int(FORCES[self.force]), self.anchors.steps)
+        own = self.settings
+        bounds = iou_bounds(own["threshold"], own["inclusive"], own["ignore_from"])
+        return MatchRule(*bounds, int(FORCES[own["force"]]), self.anchors.steps)
+
+    @cached_property
+    def checks(self) -> Checks:
+        units, shape = self.anchors.units, self.settings.get("image_shape") or (math.inf, math.inf)
+        return Checks(
+            faults.of_assigner(units, "anchors"),
+            view=self.anchors.hull,
+            anchors=self.anchors,
+            input_size=(1, 1) if units.normalized else shape,
+            remembers=True,
+        )
 
     def results(self, boxes: Any, *_: Any) -> Sequence[Spec]:
         shape = *boxes.shape[:-2], self.anchors.count
         return (shape, INT32), ((*shape, 4), FLOAT32), (shape, INT32)
 
     def run(self, route: Route, results: Sequence[Array], *arrays: Array) -> None:
-        checked = None
-        if self.check:
-            checked, host = checked_batch(route, self.anchors.units, *arrays), route.host_backend
-            plan = self.anchors.plan(host, None)
-            warn_if_stranded(host.find_stranded(plan, checked.boxes), checked.boxes)
         if arrays[0].ndim == 2:
             results = [part[None] for part in results]
-        plan = self.anchors.plan(route.backend, route.backend_device)
-        batch = backend_batch(route, checked, *arrays)
-        route.backend.assign(plan, self.rule, self.variances, batch, results)
+        plan, truth = self.anchors.plan(route.backend, route), ground_truth(route, *arrays)
+        route.backend.assign(plan, self.rule, self.settings["variances"], truth.batch, results)
+        if self.check:
+            self.checks.run(route, truth)
 
 
 @lru_cache(maxsize=32)

@@ -1,55 +1,73 @@
 """The assigners of anchor-free detectors."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from .._arrays import Array, no_autograph, no_compilers
 from .._core.arguments import number, one_of, whole_number
 from .._core.results import BoxTargets
 from .._core.rules import atss, fcos, simota, task_aligned
-from .._dispatch.anchors import PreparedAnchors
+from .._core.stored import public
+from .._dispatch.anchors import named_anchors
 from .._dispatch.call import call
-from .._dispatch.route import check_device
 from ..anchors import Anchors
 from ._base import BaseAssigner
-from ._grid import prepare_points, strides_of
+from ._grid import describe_layout
 from ._point_matching import PointMatching
+
+_CHECKS: dict[str, Callable[[Any, str], Any]] = {
+    "top_k": partial(whole_number, low=1),
+    "keep": lambda keep, name: None if keep is None else whole_number(keep, name, 1),
+    "alpha": partial(number, high=100),
+    "beta": partial(number, high=100),
+    "radius": partial(number, high=1e6),
+    "from_logits": lambda flag, _: bool(flag),
+}
 
 
 @no_autograph
+@dataclass(kw_only=True, eq=False, repr=False)
 class PointAssigner(BaseAssigner):
-    """`kind` is its operation, whose fields after the anchors are `settings` and then the rest."""
+    """A subclass names its rule, and has a field `points` or `anchors`."""
 
-    _points_argument = "points"
+    force: Literal["nearest"] | None = "nearest"
+    """"nearest" gives a box that ends with no positive a free point. None does not."""
+    _rule: ClassVar[ModuleType]
 
-    def __init__(
-        self,
-        kind: Any,
-        points: Anchors,
-        settings: tuple[Any, ...],
-        force: str | None,
-        device: str | None,
-        backend: str | None,
-        check: bool,
-    ) -> None:
-        one_of(force, ("nearest", None), "force")
-        prepared = prepare_points(points, self._points_argument)
-        self._points = replace(points, boxes=prepared.boxes)
-        super().__init__(
-            kind(prepared, *settings, force, check_device(device), backend, bool(check))
-        )
+    def __init_subclass__(cls, rule: ModuleType | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if rule:
+            cls._rule = PointMatching.modules[_name_of(rule)] = rule
+
+    @no_compilers
+    def _prepare(self) -> PointMatching:
+        one_of(self.force, ("nearest", None), "force")
+        for name in _CHECKS.keys() & self._settings().keys():
+            setattr(self, name, _CHECKS[name](getattr(self, name), name))
+        settings = self._settings()
+        name = "points" if "points" in settings else "anchors"
+        points = settings.pop(name)
+        layout, prepared = describe_layout(points, name), named_anchors(points)
+        setattr(self, name, replace(points, boxes=prepared.boxes))
+        return PointMatching(rule=_name_of(self._rule), anchors=prepared, layout=layout, **settings)
+
+
+def _name_of(rule: ModuleType) -> str:
+    return rule.__name__.rpartition(".")[2]
+
+
+@dataclass(eq=False, repr=False)
+class OnPoints(PointAssigner):
+    points: Anchors
+    """A read-only copy of those given."""
 
     @property
     def anchors(self) -> Anchors:
-        """A read-only copy of those given."""
-        return self._points
-
-    points = anchors
-
-    def _arguments(self) -> dict[str, Any]:
-        arguments = super()._arguments()
-        return {self._points_argument: arguments.pop("anchors"), **arguments}
+        """The same as `points`."""
+        return self.points
 
 
 class StaticAssigner(PointAssigner):
@@ -62,27 +80,9 @@ class StaticAssigner(PointAssigner):
         return BoxTargets(*call(self._operation, *given, None, None, None))
 
 
-@dataclass(frozen=True)
-class TaskAligned(PointMatching):
-    anchors: PreparedAnchors
-    top_k: int
-    keep: int | None
-    alpha: float
-    beta: float
-    from_logits: bool
-    force: str | None
-    device: str | None
-    backend: str | None
-    check: bool
-
-    rule_module: ClassVar[ModuleType] = task_aligned
-
-    def settings(self) -> tuple[float, ...]:
-        least_side = strides_of(self.anchors)[:2][-1]  # The second level's, if there is one.
-        return self.alpha, self.beta, least_side
-
-
-class TaskAlignedAssigner(PointAssigner):
+@public
+@dataclass(eq=False, repr=False)
+class TaskAlignedAssigner(OnPoints, rule=task_aligned):
     """The rule of YOLOv8 and later: a box takes the points inside it that predict it best.
 
     Points rank by `score**alpha * CIoU**beta`, and `quality` is that, scaled so that a box's best
@@ -104,29 +104,12 @@ class TaskAlignedAssigner(PointAssigner):
         device, backend, check: As for `Assigner`.
     """
 
-    @no_compilers
-    def __init__(
-        self,
-        points: Anchors,
-        *,
-        top_k: int = 10,
-        keep: int | None = None,
-        alpha: float = 0.5,
-        beta: float = 6.0,
-        from_logits: bool = False,
-        force: str | None = "nearest",
-        device: str | None = None,
-        backend: str | None = None,
-        check: bool = True,
-    ) -> None:
-        settings = (
-            whole_number(top_k, "top_k", 1),
-            None if keep is None else whole_number(keep, "keep", 1),
-            number(alpha, "alpha", 0, 100),
-            number(beta, "beta", 0, 100),
-            bool(from_logits),
-        )
-        super().__init__(TaskAligned, points, settings, force, device, backend, check)
+    _: KW_ONLY
+    top_k: int = 10
+    keep: int | None = None
+    alpha: float = 0.5
+    beta: float = 6.0
+    from_logits: bool = False
 
     @no_autograph
     def __call__(
@@ -150,23 +133,9 @@ class TaskAlignedAssigner(PointAssigner):
         return BoxTargets(*call(self._operation, *given, None))
 
 
-@dataclass(frozen=True)
-class SimOTA(PointMatching):
-    anchors: PreparedAnchors
-    radius: float
-    from_logits: bool
-    force: str | None
-    device: str | None
-    backend: str | None
-    check: bool
-
-    rule_module: ClassVar[ModuleType] = simota
-
-    def settings(self) -> tuple[float, ...]:
-        return (self.radius,)
-
-
-class SimOTAAssigner(PointAssigner):
+@public
+@dataclass(eq=False, repr=False)
+class SimOTAAssigner(OnPoints, rule=simota):
     """YOLOX's rule: a box takes the cheapest points near its centre, more if it is predicted well.
 
     `quality` is the IoU of the point's prediction with its box.
@@ -176,20 +145,9 @@ class SimOTAAssigner(PointAssigner):
         points, from_logits, force, device, backend, check: As for `TaskAlignedAssigner`.
     """
 
-    @no_compilers
-    def __init__(
-        self,
-        points: Anchors,
-        *,
-        radius: float = 1.5,
-        from_logits: bool = False,
-        force: str | None = "nearest",
-        device: str | None = None,
-        backend: str | None = None,
-        check: bool = True,
-    ) -> None:
-        settings = number(radius, "radius", 0, 1e6), bool(from_logits)
-        super().__init__(SimOTA, points, settings, force, device, backend, check)
+    _: KW_ONLY
+    radius: float = 1.5
+    from_logits: bool = False
 
     @no_autograph
     def __call__(
@@ -208,22 +166,9 @@ class SimOTAAssigner(PointAssigner):
         return BoxTargets(*call(self._operation, *given))
 
 
-@dataclass(frozen=True)
-class ATSS(PointMatching):
-    anchors: PreparedAnchors
-    top_k: int
-    force: str | None
-    device: str | None
-    backend: str | None
-    check: bool
-
-    rule_module: ClassVar[ModuleType] = atss
-
-    def settings(self) -> tuple[float, ...]:
-        return ()
-
-
-class ATSSAssigner(StaticAssigner):
+@public
+@dataclass(eq=False, repr=False)
+class ATSSAssigner(StaticAssigner, rule=atss):
     """A box takes those of its nearest anchors whose IoU stands out. `quality` is centerness.
 
     >>> assign = gpubox.ATSSAssigner(gpubox.anchors.points((256, 256), scale=8, offset=0))
@@ -236,40 +181,19 @@ class ATSSAssigner(StaticAssigner):
         force, device, backend, check: As for `TaskAlignedAssigner`.
     """
 
-    _points_argument = "anchors"
+    anchors: Anchors
+    _: KW_ONLY
+    top_k: int = 9
 
-    @no_compilers
-    def __init__(
-        self,
-        anchors: Anchors,
-        *,
-        top_k: int = 9,
-        force: str | None = "nearest",
-        device: str | None = None,
-        backend: str | None = None,
-        check: bool = True,
-    ) -> None:
-        settings = (whole_number(top_k, "top_k", 1),)
-        super().__init__(ATSS, anchors, settings, force, device, backend, check)
+    @property
+    def points(self) -> Anchors:
+        """The same as `anchors`."""
+        return self.anchors
 
 
-@dataclass(frozen=True)
-class FCOS(PointMatching):
-    anchors: PreparedAnchors
-    radius: float
-    force: str | None
-    device: str | None
-    backend: str | None
-    check: bool
-
-    rule_module: ClassVar[ModuleType] = fcos
-
-    def settings(self) -> tuple[float, ...]:
-        strides = strides_of(self.anchors)
-        return self.radius, strides[0], strides[-1]
-
-
-class FCOSAssigner(StaticAssigner):
+@public
+@dataclass(eq=False, repr=False)
+class FCOSAssigner(OnPoints, StaticAssigner, rule=fcos):
     """A box takes the points near its centre on the level for its size. `quality` is centerness.
 
     Args:
@@ -278,16 +202,5 @@ class FCOSAssigner(StaticAssigner):
         force, device, backend, check: As for `TaskAlignedAssigner`.
     """
 
-    @no_compilers
-    def __init__(
-        self,
-        points: Anchors,
-        *,
-        radius: float = 1.5,
-        force: str | None = "nearest",
-        device: str | None = None,
-        backend: str | None = None,
-        check: bool = True,
-    ) -> None:
-        settings = (number(radius, "radius", 0, 1e6),)
-        super().__init__(FCOS, points, settings, force, device, backend, check)
+    _: KW_ONLY
+    radius: float = 1.5

@@ -1,57 +1,72 @@
-"""The operation behind every point rule: shapes, checks and messages."""
+"""The operation behind every point rule."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
 
-from .._arrays import Array, gpu
-from .._backends.protocol import Batch, PointRule, Predictions
-from .._core import formulas, outputs
-from .._core.arguments import FLOAT32, contiguous, readable_floats, require_indexable
+from .._arrays import Array
+from .._backends.protocol import Outputs, PointRule, Predictions
+from .._core.arguments import FLOAT32, readable_floats, require_indexable
 from .._core.rules import shared
-from .._core.units import Units
-from .._dispatch.anchors import PreparedAnchors
-from .._dispatch.batch import backend_batch, check_batch_shapes, checked_batch, take_batch
-from .._dispatch.faults import warn_if_stranded
-from .._dispatch.operation import Operation, Spec
+from .._dispatch.batch import check_batch_shapes, ground_truth, take_batch
+from .._dispatch.checks import Checks, SampledLevel, faults
+from .._dispatch.operation import Spec
 from .._dispatch.route import Route
-from ._grid import grid_on, to_pixels_by
-from ._predictions import box_target_specs, leading_argument, require_columns
+from ._base import Assignment
+from ._grid import Layout
+from ._predictions import box_target_specs, leading_argument
 
-_PREDICTIONS = "predicted", "scores", "objectness"
 
+class PointMatching(Assignment):
+    """Beside a point assigner's own settings, it has the name of its `rule` and a `layout`."""
 
-class PointMatching(Operation):
-    """A subclass has these fields, and may have `top_k`, `keep` and `from_logits`."""
+    name = "assign_points"
+    arguments = *Assignment.ragged, "valid_size", "predicted", "scores", "objectness"
 
-    anchors: PreparedAnchors
-    force: str | None
-    check: bool
+    modules: ClassVar[dict[str, Any]] = {}
+    """The rules, by name. Each is like those of `_core/rules`."""
 
-    rule_module: ClassVar[ModuleType]
-    """A module of `_core/rules`."""
-    arguments = "boxes", "labels", "ignore_regions", "valid_size", *_PREDICTIONS
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.module = self.modules[settings["rule"]]
+        self._grids: dict[Any, Any] = {}
 
-    @abstractmethod
-    def settings(self) -> tuple[float, ...]:
-        """Up to four numbers for the formulas."""
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.settings["layout"])
 
     @cached_property
     def rule(self) -> PointRule:
-        count, settings = self.anchors.count, (*self.settings(), 0.0, 0.0, 0.0, 0.0)
-        top_k, keep = getattr(self, "top_k", count), getattr(self, "keep", None)
+        own, count = self.settings, self.anchors.count
+        strides = [level.stride for level in self.layout.levels]
+        known = own | {"first_stride": strides[0], "second_stride": strides[:2][-1]}
+        known["last_stride"] = strides[-1]
+        top_k, keep = own.get("top_k", count), own.get("keep")
+        kind = self.module.Settings
         return PointRule(
-            (settings[0], settings[1], settings[2], settings[3]),
+            kind._make(np.float32(known[name]) for name in kind._fields),
             min(top_k, count),
             count if keep in (None, top_k) else min(keep or count, count),
-            self.force is not None,
-            getattr(self, "from_logits", False),
-            to_pixels_by(self.anchors),
-            self.anchors.layout[:2],
+            own["force"] is not None,
+            own.get("from_logits", False),
+            self.layout.scale,
+            self.layout.image_shape,
+        )
+
+    @cached_property
+    def checks(self) -> Checks:
+        (height, width), scale, levels = self.layout
+        units, size = self.anchors.units, (height / scale[1], width / scale[0])
+        of_predictions = [faults.of_scores(self.rule.from_logits), *faults.of_points(units)]
+        return Checks(
+            faults.of_assigner(units, "anchors") + of_predictions,
+            "point",
+            view=(0.0, 0.0, size[1], size[0]),
+            input_size=size,
+            points=SampledLevel(levels[0], *scale[:2]),
+            remembers=True,
         )
 
     def lead(self, *given: Any) -> Any:
@@ -59,7 +74,7 @@ class PointMatching(Operation):
 
     def take(self, route: Route, *given: Any) -> Sequence[Array]:
         predicted, scores, objectness = given[4:]
-        if self.rule_module.SELECTION >= shared.Selection.BEST:
+        if self.module.SELECTION >= shared.Selection.BEST:
             predicted, scores = route.take(predicted, "predicted"), route.take(scores, "scores")
             objectness = None if objectness is None else route.take(objectness, "objectness")
         return *take_batch(route, *given[:4]), predicted, scores, objectness
@@ -85,11 +100,8 @@ class PointMatching(Operation):
         return box_target_specs((*boxes.shape[:-2], self.anchors.count))
 
     def run(self, route: Route, results: Sequence[Array], *arrays: Array) -> None:
-        truth, (predicted, scores, objectness) = arrays[:4], arrays[4:]
-        checked = checked_batch(route, self.anchors.units, *truth) if self.check else None
-        if checked:
-            self._check_truth(checked, scores)
-        if truth[0].ndim == 2:
+        truth, (predicted, scores, objectness) = ground_truth(route, *arrays[:4]), arrays[4:]
+        if arrays[0].ndim == 2:
             results = [part[None] for part in results]
         predictions, shape = None, results[0].shape
         if predicted is not None:
@@ -100,48 +112,12 @@ class PointMatching(Operation):
             )
             predictions = Predictions(*route.to_backend(*parts))
 
-        grid = grid_on(self.anchors, route.backend_device)
-        batch = backend_batch(route, checked, *truth)
-        is_faulty = route.backend.assign_points(
-            self.rule_module, self.rule, grid, batch, predictions, results
+        device = route.backend_device
+        grid = route.kept(self._grids, None, lambda: self.layout.grid(self.anchors, device))
+        finding = route.backend.assign_points(
+            self.module, self.rule, grid, truth.batch, predictions, results
         )
-        if checked and predictions:
-            self._check_predictions(predictions, is_faulty)
-
-    def _check_truth(self, batch: Batch, scores: Array) -> None:
-        if scores is not None:
-            require_columns(batch, scores.shape[-1])
-        (height, width), scale = self.rule.image_shape, self.rule.scale
-        view = height / scale[1], width / scale[0]
-        if batch.boxes.min(initial=0) >= 0 and batch.boxes.max(initial=0) <= min(view):
-            return  # Far quicker than testing each box.
-        corners: Any = batch.boxes.T
-        outside = (formulas.is_valid_box(corners) & ~shared.is_in_view(corners, *view)).T
-        warn_if_stranded(int(outside.argmax()) if outside.any() else -1, batch.boxes)
-
-    def _check_predictions(self, predictions: Predictions, is_faulty: Any) -> None:
-        boxes = predictions.boxes
-        sample = contiguous(boxes[0, :: 1 + boxes.shape[1] // 32, 2:], FLOAT32)
-        if type(sample) is not np.ndarray:
-            sample, is_faulty = gpu.move_together([sample, is_faulty], None)
-        if is_faulty:
-            self._explain(predictions)
-        # A detector gives wild boxes too, so the typical one tells the units.
-        reach, units = np.sort(sample.max(axis=1))[len(sample) // 2], self.anchors.units
-        seen = Units.of_reach(reach, "predicted boxes")
-        if (units.pixels and seen.normalized) or (units.normalized and seen.pixels):
-            own = "pixels" if units.pixels else "0..1"
-            raise ValueError(
-                f"predicted boxes typically end at {reach:.3g}, while the points are in {own}: the "
-                "units differ. They must be corners, in the units of the true boxes"
-            )
-
-    def _explain(self, predictions: Predictions) -> None:
-        for name, part in zip(_PREDICTIONS[1:], predictions[1:], strict=True):
-            values = np.zeros(0) if part is None else gpu.move(part, None).astype(np.float32)
-            if (is_misread := outputs.is_misread(values)).any():
-                place = np.unravel_index(is_misread.argmax(), values.shape)
-                raise ValueError(
-                    f"{name}: image {place[0]}, point {place[1]}: {values[place]!s} is not a "
-                    "probability. For logits, build with from_logits=True"
-                )
+        if self.check and predictions:
+            self.checks.run(route, truth, Outputs(*predictions, finding), scores.shape[-1])
+        elif self.check:
+            self.checks.run(route, truth)

@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from .._arrays import leading_array, library_of
-from .._backends.protocol import Batch
-from .._core import formulas
 from .._core.arguments import FLOAT32, INT32
 from .._dispatch.operation import Spec
 
@@ -22,16 +18,3 @@ def leading_argument(boxes: Any, predicted: Any) -> Any:
 
 def box_target_specs(shape: tuple[Any, ...]) -> Sequence[Spec]:
     return (shape, INT32), ((*shape, 4), FLOAT32), (shape, INT32), (shape, FLOAT32)
-
-
-def require_columns(batch: Batch, classes: int) -> None:
-    """Refuse a host batch with a label beyond the columns of the scores."""
-    if batch.labels.max(initial=0) <= classes:
-        return
-    lacks_one = (batch.labels > classes) & formulas.is_valid_box(batch.boxes.T).T
-    if lacks_one.any():
-        image, row = np.argwhere(lacks_one)[0]
-        raise ValueError(
-            f"labels: image {image}, row {row}: label {batch.labels[image, row]} has no column "
-            f"among the {classes} of scores. Label l is column l - 1"
-        )

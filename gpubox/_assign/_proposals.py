@@ -6,24 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, gpu, leading_array, no_autograph
+from .._arrays import Array, leading_array, no_autograph
+from .._backends.protocol import Outputs
 from .._core.arguments import FLOAT32, INT32, check_variances, contiguous, number, same_shape
 from .._core.results import Targets
-from .._core.units import Units, require_float32_precision
+from .._core.units import require_float32_precision
 from .._dispatch.batch import (
-    backend_batch,
     check_batch_shapes,
-    checked_batch,
+    ground_truth,
     require_box_batch,
     take_batch,
     take_boxes,
 )
 from .._dispatch.call import call
-from .._dispatch.faults import check_boxes
+from .._dispatch.checks import Checks, faults
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route, check_device
 from ._matching import iou_bounds
 from ._predictions import leading_argument
+
+_CHECKS = Checks(faults.of_proposals())
 
 
 @no_autograph
@@ -42,7 +44,7 @@ def match_proposals(
     """The targets of each image's own proposals, which take the place of anchors.
 
     A proposal is positive for its best box when their IoU reaches `threshold`, and no match is
-    forced. A proposal of zero width or height is padding, and is ignored:
+    forced. A proposal that has no width or height, or is not finite, is padding and is ignored:
 
     >>> proposals = [[0, 0, 10, 10], [8, 8, 20, 20], [0, 0, 0, 0]]
     >>> gpubox.match_proposals(proposals, [[0, 0, 10, 5]], [7]).labels
@@ -55,7 +57,8 @@ def match_proposals(
         inclusive: Let an IoU equal to `threshold` count.
         variances: What the four offsets are divided by. Faster R-CNN's are (0.1, 0.1, 0.2, 0.2).
         device, backend: As for an `Assigner`.
-        check: Refuse bad boxes and proposals. If False they are padding, and nothing waits.
+        check: Refuse bad boxes and inverted proposals, for which it synchronizes once with a GPU.
+            If False they are padding.
     """
     matching = ProposalMatching(
         number(threshold, "threshold"),
@@ -77,7 +80,12 @@ class ProposalMatching(Operation):
     backend: str | None
     check: bool
 
-    arguments = "proposals", "boxes", "labels"
+    name = "match_proposals"
+    arguments = ragged = "proposals", "boxes", "labels"
+
+    @property
+    def synchronizes(self) -> bool:
+        return self.check
 
     def lead(self, *given: Any) -> Any:
         return leading_argument(given[0], leading_array(given[1]))
@@ -98,19 +106,16 @@ class ProposalMatching(Operation):
         shape = tuple(proposals.shape[:-1])
         return (shape, INT32), ((*shape, 4), FLOAT32), (shape, INT32)
 
-    def run(self, route: Route, results: Sequence[Array], given: Array, *truth: Array) -> None:
+    def run(self, route: Route, results: Sequence[Array], given: Array, *arrays: Array) -> None:
         if given.ndim == 2:
             given, results = given[None], [part[None] for part in results]
         if self.check and type(given) is np.ndarray:
             require_float32_precision(given, "proposals")
         (proposals,) = route.to_backend(contiguous(given, FLOAT32))
         positive_from, _ = iou_bounds(self.threshold, self.inclusive, None)
-        batch = backend_batch(route, None, *truth)
-        is_faulty = route.backend.match_proposals(
-            proposals, positive_from, self.variances, batch, results
+        truth = ground_truth(route, *arrays)
+        finding = route.backend.match_proposals(
+            proposals, positive_from, self.variances, truth.batch, results
         )
         if self.check:
-            on_host = np.nan_to_num(gpu.move(proposals, None), posinf=0, neginf=0)
-            if is_faulty:
-                check_boxes(route.host_backend, on_host, None, "proposals", Units(False, False))
-            checked_batch(route, Units.of_reach(on_host.max(), "proposals"), *truth)
+            _CHECKS.run(route, truth, Outputs(proposals, None, None, finding))

@@ -14,6 +14,7 @@ from .._arrays import (
     to_plain,
 )
 from .._core.arguments import number
+from .._core.types import AnchorForce, BackendName
 from .._dispatch.batch import is_ragged
 from ._assigner import Assigner
 
@@ -26,8 +27,8 @@ def ssd_bboxes_encode(
     anchors: Array,
     matching_threshold: float = 0.5,
     *,
-    force: str | None = "bipartite",
-    backend: str | None = None,
+    force: AnchorForce | None = "bipartite",
+    backend: BackendName | None = None,
 ) -> tuple[Array, Array, Array]:
     """Each anchor's `(class_labels, bbox_reg_targets, positive_mask)`, by the rules of `Assigner`.
 
@@ -68,7 +69,7 @@ def _split(rows: Any, as_numpy: bool) -> tuple[Any, Any]:
 
 
 def _assigner_for(
-    anchors: Array, threshold: float, force: str | None, backend: str | None
+    anchors: Array, threshold: float, force: AnchorForce | None, backend: BackendName | None
 ) -> Assigner:
     global _last
     anchors, last = to_numpy(anchors, "anchors"), _last
@@ -76,6 +77,7 @@ def _assigner_for(
     if last and last[0] == settings and _same(anchors, last[1]):
         return last[2]
     assign = Assigner(anchors, threshold=threshold, force=force, backend=backend)
+    assign._operation.checks.remembers = False  # The next call may be anyone's.
     _last = settings, anchors.copy(), assign
     return assign
 

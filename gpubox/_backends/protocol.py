@@ -19,9 +19,11 @@ from typing import Any, NamedTuple, Protocol
 
 from .._arrays import Array
 from .._core.formulas import Box
+from .._core.traits import Frame
 
 BACKGROUND_LABEL, BACKGROUND_MATCH = 0, -1
 IGNORED_LABEL, IGNORED_MATCH = -1, -2
+SAMPLE_SIZE = 64
 
 
 class Force(IntEnum):
@@ -37,9 +39,9 @@ class Batch(NamedTuple):
     """Only valid boxes count: see `is_valid_gt` and `is_valid_box`. G and R may be 0."""
 
     boxes: Array  # (B, G, 4) float32
-    labels: Array  # (B, G) int32, or on a GPU int64 too
-    regions: Array  # (B, R, 4) float32, or None
-    sizes: Array  # (B, 2) float32: each image's valid height and width, or None
+    labels: Array = None  # (B, G) int32, or on a GPU int64 too. Only the checks take None, for 1.
+    regions: Array = None  # (B, R, 4) float32, or None
+    sizes: Array = None  # (B, 2) float32: each image's valid height and width, or None
 
 
 class MatchRule(NamedTuple):
@@ -69,7 +71,7 @@ class PointGrid(NamedTuple):
 class PointRule(NamedTuple):
     """How to run a module of `_core/rules`."""
 
-    settings: Box
+    settings: Any  # The module's `Settings`, in float32.
     top_k: int  # At most A.
     keep: int  # At most A.
     forces: bool
@@ -130,6 +132,32 @@ class Mined(NamedTuple):
 
     keep: Array  # (N,) bool: the anchors whose cross-entropy counts
     divisor: Array  # (1,) in the loss's dtype
+
+
+class Subject(IntEnum):
+    """What a trait is of. In a set of all traits, each has its own sixteen bits."""
+
+    BOXES = 0
+    REGIONS = 16
+    SIZES = 32
+    PREDICTIONS = 48
+
+
+class Sample(NamedTuple):
+    """At most `SAMPLE_SIZE` pairs of predictions, on the host for every backend."""
+
+    rows: Array  # (2, n) int64: the flat indices of the near and of the far ones
+    points: Array  # (2, n) float32: the far ones' x and y
+    frame: Frame
+
+
+class Outputs(NamedTuple):
+    """A network's, as a backend has read them."""
+
+    boxes: Array  # (..., A, 4) readable, but not float64
+    scores: Array  # (..., A, C) readable, or None
+    objectness: Array  # (..., A), or None
+    finding: Any
 
 
 class Backend(Protocol):
@@ -270,10 +298,13 @@ class Backend(Protocol):
 
 
 class HostBackend(Backend, Protocol):
-    """The facts for the input checks are always gathered on the host."""
+    """On a GPU, `check` in the CUDA backend does all this in one launch."""
 
-    def flag_boxes(self, boxes: Array, labels: Array) -> int:
-        """The union of the `flags` of (B, G, 4) boxes. G may be 0."""
+    def box_traits(self, boxes: Array, labels: Array, classes: int, view: Box) -> int:
+        """The union of the traits of (B, G, 4) boxes. G may be 0."""
+
+    def typical_traits(self, boxes: Array, points: Array, scores: Array, frame: Frame) -> int:
+        """Of a `Sample`'s (2, n, 4) boxes and (2, n) scores, in float32."""
 
     def find_stranded(self, plan: Any, boxes: Array) -> int:
-        """The flat index of the first real box that overlaps no anchor, or -1."""
+        """The flat index of the first valid box that overlaps no anchor, or -1."""

@@ -14,6 +14,8 @@ from ._per_image import gather_with_shape
 def box_convert(boxes: Array, in_fmt: str, out_fmt: str) -> Array:
     """(..., 4) boxes from one of "xyxy", "xywh", "cxcywh" and "yxyx" to another.
 
+    Rows of 0 and rows of -1 stay as they are, and so stay padding.
+
     >>> gpubox.box_convert([10, 20, 30, 40], "xywh", "xyxy")
     array([10., 20., 40., 60.], dtype=float32)
     """

@@ -14,18 +14,10 @@ import numpy as np
 Box = tuple[Any, Any, Any, Any]
 
 COORDINATE_LIMIT = np.float32(1e18)  # Areas and squared distances stay finite in float32.
-UNIT_LIMIT = 4  # A longer side, or a corner further out, cannot be meant as 0..1.
+UNIT_LIMIT = 4  # A longer side, or a corner further out, cannot be normalized.
 LABEL_LIMIT = 2**31 - 1
 EDGE = 1 - 2**-18  # A centre this far along a side counts as on the image's edge.
 MAX_LOG_SCALE = math.log(62.5)
-
-# What `flags` can say of a box.
-NOT_FINITE = 1
-FLIPPED = 2
-BAD_LABEL = 4
-REAL = 8
-OVER_FOUR = 16
-OUTSIDE_UNIT = 32
 
 
 def area(box: Box) -> Any:
@@ -175,22 +167,6 @@ def is_valid_box(box: Box) -> Any:
 def is_valid_gt(box: Box, label: Any) -> Any:
     """Whether assignment sees this row. Every other row is padding to it."""
     return is_valid_box(box) & (label >= 1) & (label <= LABEL_LIMIT)
-
-
-def flags(box: Box, label: Any) -> Any:
-    """The facts about a box that the input checks go by, as a bit set."""
-    x1, y1, x2, y2 = box
-    return (
-        NOT_FINITE * ~is_finite(box)
-        | FLIPPED * ((x2 < x1) | (y2 < y1))
-        | is_valid_box(box)
-        * (
-            REAL
-            | BAD_LABEL * (label < 1)
-            | OVER_FOUR * ((x2 - x1 > UNIT_LIMIT) | (y2 - y1 > UNIT_LIMIT))
-            | OUTSIDE_UNIT * ((x1 < -0.5) | (y1 < -0.5) | (x2 > 1.5) | (y2 > 1.5))
-        )
-    )
 
 
 def is_centred_within(anchor: Box, height: Any, width: Any) -> Any:

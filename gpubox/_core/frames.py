@@ -12,7 +12,13 @@ WINDOW_LIMIT = 16.0  # A window with both sides longer is in pixels: nobody zoom
 _UNKNOWN = math.nan, math.nan, math.nan, math.nan
 
 
-def convert(_: Any, box: Box, source: int, target: int) -> Box:
+def convert(xp: Any, box: Box, source: int, target: int) -> Box:
+    """A row of -1 is padding in every format, though as a size it would be inverted."""
+    is_filler = (box[0] == -1.0) & (box[1] == -1.0) & (box[2] == -1.0) & (box[3] == -1.0)
+    return choose(xp, is_filler, box, _converted(box, source, target))
+
+
+def _converted(box: Box, source: int, target: int) -> Box:
     a, b, c, d = box
     if source == YXYX:
         a, b, c, d = b, a, d, c

@@ -4,6 +4,7 @@ Gradients are by the logit. `power` is a constant that chooses the code for `gam
 Sizes are taken with `where`, whose branches keep autodiff right at 0, where `abs` would not.
 """
 
+import math
 from typing import Any
 
 ANY_POWER = -1
@@ -93,6 +94,15 @@ def background_loss(xp: Any, logit: Any, odds: Any, gamma: Any, power: int) -> A
 
 def background_gradient(xp: Any, logit: Any, odds: Any, gamma: Any, power: int) -> Any:
     return focus_gradient(xp, background_terms(xp, logit, odds), gamma, power)
+
+
+def is_no_target(quality: Any) -> Any:
+    return (quality < 0.0) | (quality > 1.001)  # A ratio of overlaps may round to over 1.
+
+
+def soft_target(xp: Any, quality: Any) -> Any:
+    """NaN for what cannot be one, which shows in the loss where nothing can be raised."""
+    return xp.where(is_no_target(quality), math.nan, quality)
 
 
 def class_weight(target: Any, weights: Any) -> Any:

@@ -9,8 +9,6 @@ from typing import Any
 
 from .formulas import Box, is_finite
 
-NOT_A_PROBABILITY = "is not a probability. Apply softmax or sigmoid to logits first"
-
 
 def is_probability(value: Any) -> Any:
     return (value >= 0) & (value <= 1)

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from .._arrays import Array
+from .stored import public
 
 
+@public
 class Targets(NamedTuple):
     """What each anchor should predict. One image's targets have no B axis."""
 
@@ -16,6 +18,7 @@ class Targets(NamedTuple):
     """int32 (B, A): the box's row, -1 for background, -2 for ignored."""
 
 
+@public
 class BoxTargets(NamedTuple):
     """What each point or query should predict, as boxes. One image's targets have no B axis."""
 
@@ -29,6 +32,7 @@ class BoxTargets(NamedTuple):
     """float32 (B, A): the rule's soft target, or 0."""
 
 
+@public
 class Detections(NamedTuple):
     """Each image's detections, best first, then zeros. One image's have no B axis."""
 

@@ -1,14 +1,19 @@
-"""Telling pixels from 0..1, and coordinates that float32 cannot hold."""
+"""Telling pixels from normalized coordinates, and coordinates that float32 cannot hold."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array
-from .formulas import UNIT_LIMIT
+from .formulas import Box
 
-PIXELS_FROM = 16  # Anchors or an image that span more than this are not in 0..1.
-_UNIT_END = 1.5  # Boxes in 0..1 may overhang so far.
+PIXELS_FROM = 16  # Anchors or an image that span more than this are not normalized.
+UNIT_START, UNIT_END = -0.5, 1.5  # Normalized boxes may overhang so far.
+
+TOO_PRECISE = (
+    "is too small for the precision of float32 this far from the origin. Subtract a nearby "
+    "origin, such as the tile's corner, from all coordinates first"
+)
 
 
 class Units(NamedTuple):
@@ -16,58 +21,48 @@ class Units(NamedTuple):
 
     normalized: bool
     pixels: bool
-    measured: str = "anchors"  # What messages call them.
-
-    @classmethod
-    def of_reach(cls, reach: float, measured: str) -> "Units":
-        """Those of boxes whose far corners lie at about `reach`."""
-        return cls(0 < reach <= _UNIT_END, reach > PIXELS_FROM, measured)
-
-    def require_size(self, longest_side: float, name: str) -> None:
-        """Refuse an image size in other units than these."""
-        if self.normalized and longest_side > UNIT_LIMIT:
-            given, own, advice = "in pixels", "0..1", "The whole image is (1, 1)"
-        elif self.pixels and longest_side <= UNIT_LIMIT:
-            given, own, advice = "in 0..1", "pixels", "Give the height and width in pixels"
-        else:
-            return
-        raise ValueError(
-            f"{name} seems to be {given}, while the {self.measured} are in {own}: "
-            f"the units differ. {advice}"
-        )
 
 
 def in_unit(*values: float) -> bool:
-    return bool(min(values) >= -0.5 and max(values) <= _UNIT_END)
+    return bool(min(values) >= UNIT_START and max(values) <= UNIT_END)
+
+
+def is_imprecise(xp: Any, box: Box, rounded: Box) -> Any:
+    """Whether rounding to float32 has visibly moved a float64 box, as it does map coordinates."""
+    error = xp.maximum(
+        xp.maximum(abs(rounded[0] - box[0]), abs(rounded[1] - box[1])),
+        xp.maximum(abs(rounded[2] - box[2]), abs(rounded[3] - box[3])),
+    )
+    width, height = box[2] - box[0], box[3] - box[1]
+    shorter, longer = xp.minimum(width, height), xp.maximum(width, height)
+    # The test on the longer side spares slivers, such as clipping leaves.
+    return (shorter > 0.0) & (error > shorter / 1e3) & (error > longer / 1e4) & (error < 1e11)
+
+
+def may_be_imprecise(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize >= 4 and dtype != np.float32
 
 
 def require_float32_precision(boxes: Array, name: str) -> None:
-    """Refuse (..., 4) host boxes that float32 would visibly move, as it does map coordinates."""
-    if boxes.itemsize < 4 or boxes.dtype == np.float32:
+    """Refuse (..., 4) host boxes that are `is_imprecise`."""
+    if not may_be_imprecise(boxes.dtype):
         return
     with np.errstate(all="ignore"):
-        error = abs(boxes.astype(np.float32) - boxes)
-        if not error.any():
+        rounded = boxes.astype(np.float32)
+        if (rounded == boxes).all():
             return
-        error, sides = error.max(axis=-1), boxes[..., 2:].astype(np.float64) - boxes[..., :2]
-        width, height = sides[..., 0], sides[..., 1]
-        shorter, longer = np.minimum(width, height), np.maximum(width, height)
-        # The test on the longer side spares slivers, such as clipping leaves.
-        moved = (shorter > 0) & (error > shorter / 1e3) & (error > longer / 1e4) & (error < 1e11)
+        moved = is_imprecise(np, boxes.T.astype(np.float64), rounded.T).T
     if moved.any():
         place = tuple(np.argwhere(moved)[0])
-        raise ValueError(
-            f"{name}: {locate(place)}, {boxes[place].tolist()}, is too small for the precision of "
-            f"float32 this far from the origin: it would move by {error[place]:.3g}. Subtract a "
-            "nearby origin, such as the tile's corner, from all coordinates first"
-        )
+        raise ValueError(f"{name}: {locate(place)}, {boxes[place].tolist()}, {TOO_PRECISE}")
 
 
-def locate(place: tuple[int, ...]) -> str:
-    """The index of a box, in words."""
-    if len(place) == 2:
-        return f"image {place[0]}, row {place[1]}"
-    return f"row {', '.join(map(str, place)) or 0}"
+def locate(place: tuple[int, ...], item: str = "row") -> str:
+    """The index of a box or a prediction, in words."""
+    if len(place) == 2 or (len(place) == 3 and item != "row"):
+        axes = ("layer", "image", item)[-len(place) :]
+        return ", ".join(f"{axis} {index}" for axis, index in zip(axes, place, strict=True))
+    return f"{item} {', '.join(map(str, place)) or 0}"
 
 
 def show(box: Array) -> str:

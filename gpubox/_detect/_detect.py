@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 
-from .._arrays import Array, gpu, in_torch_compile, no_autograph
-from .._backends.protocol import DetectRule
+from .._arrays import Array, gpu, in_torch_compile, library_of, no_autograph
+from .._backends.protocol import DetectRule, Outputs
 from .._boxes import decode_boxes
-from .._core import outputs
 from .._core.arguments import (
     FLOAT32,
     INT32,
@@ -19,20 +19,23 @@ from .._core.arguments import (
     height_and_width,
     iou_above,
     number,
+    one_of,
     readable_floats,
     require_indexable,
     whole_number,
 )
-from .._core.formulas import Box
+from .._core.formulas import UNIT_LIMIT, Box
 from .._core.ranking import ranking_dtype
 from .._core.results import Detections
-from .._core.units import Units, require_float32_precision
+from .._core.units import require_float32_precision
 from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.call import call
+from .._dispatch.checks import Checks, faults
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 
 MAX_DETECTIONS = 1_000_000  # Results are padded to this many rows an image, at 24 bytes each.
+_LEAST_QUERIES = 32
 
 
 @no_autograph
@@ -55,7 +58,7 @@ def detect(
 
     Scores over `score_threshold` are taken from the highest down, by class and then by anchor among
     equals. Each one's box is decoded and clipped, and kept unless it overlaps a kept box of its
-    class by more than `iou_threshold`.
+    class by more than `iou_threshold`. What is inverted or not finite is dropped.
 
     >>> found = gpubox.detect([[0, 0, 10, 10], [1, 0, 11, 10]], [[0.7], [0.9]], background=False)
     >>> found.counts, found.boxes[0]
@@ -65,22 +68,27 @@ def detect(
         boxes: (B, A, 4), or (A, 4) for one image: corners, or offsets if `anchors` are given.
         scores: (B, A, C) or (A, C) probabilities, not logits.
         anchors, variances: What offsets are decoded with. `Assigner.detect` keeps them prepared.
-        background: True if column 0 is background, False if it is the first class, as with
-            sigmoid scores. By default, rows must sum to 1, and column 0 is background.
+        background: True if column 0 is background, "last" if the last column is, as in DETR's
+            softmax, and False if none is, as with sigmoid scores. By default, rows must sum to 1,
+            and column 0 is background.
         clip: (height, width) to clip boxes to, in their units: (1, 1) for 0..1.
         top_k: Look at no more than this many scores of a class.
-        check: Refuse values that are not finite or not probabilities, and a detection that is
-            inverted. It waits once for a GPU.
+        check: Refuse scores that are no probabilities, and boxes that are mostly not xyxy. It
+            synchronizes once with a GPU.
     """
     if anchors is not None and not isinstance(anchors, PreparedAnchors):
-        if in_torch_compile():  # A graph can hold only anchors that were prepared before.
+        # A graph can hold only anchors that were prepared before, and preparing downloads them.
+        if in_torch_compile() or library_of(anchors).device(anchors) is not None:
             boxes, anchors = decode_boxes(boxes, anchors, variances), None
         else:
             anchors = PreparedAnchors(anchors)
+    if isinstance(background, str):
+        one_of(background, ("last",), "background, if it is no bool,")
     if clip is not None:
         clip = height_and_width(clip, "clip")
-        if anchors is not None:
-            anchors.units.require_size(max(clip), "clip")
+        is_in_pixels = max(clip) > UNIT_LIMIT
+        if anchors and (anchors.units.normalized if is_in_pixels else anchors.units.pixels):
+            raise ValueError(f"clip {faults.size_in_other_units(is_in_pixels, 'anchors')}")
     max_detections = whole_number(max_detections, "max_detections", 1)
     if max_detections > MAX_DETECTIONS:
         raise ValueError(
@@ -115,7 +123,12 @@ class Detection(Operation):
     backend: str | None
     check: bool
 
+    name = "detect"
     arguments = "boxes", "scores"
+
+    @property
+    def synchronizes(self) -> bool:
+        return self.check
 
     @property
     def _box_name(self) -> str:
@@ -160,45 +173,41 @@ class Detection(Operation):
                 part[...] = 0
             return
         if self.check and self.anchors is None and type(boxes) is np.ndarray:
-            self._check_corners(boxes)
+            require_float32_precision(boxes, "boxes")
         dtype = results[1].dtype
         boxes, scores = route.to_backend(contiguous(boxes, FLOAT32), readable_floats(scores, dtype))
+        rule, anchors = self._rule(scores.shape[1], scores.shape[2], dtype), None
+        if own := self.anchors:
+            anchors = route.kept(
+                own.copies, "boxes", lambda: gpu.move(own.boxes, route.backend_device)
+            )
+        finding = route.backend.detect(anchors, rule, boxes, scores, results)
+        if self.check:
+            clips_pixels = self.clip and max(self.clip) > UNIT_LIMIT
+            checks = _checks(
+                anchors is not None, self._may_be_queries(boxes.shape[1]), clips_pixels
+            )
+            checks.run(route, None, Outputs(boxes, scores, None, finding))
+
+    def _may_be_queries(self, count: Any) -> bool:
+        """Whether scores may be a DETR's, most of which say "no object". A few may all be sure."""
+        return self.background is None and not (isinstance(count, int) and count < _LEAST_QUERIES)
+
+    def _rule(self, count: int, columns: int, dtype: np.dtype[Any]) -> DetectRule:
         height, width = self.clip or (math.inf, math.inf)
         start = 0.0 if self.clip else -math.inf
-        rule = DetectRule(
+        return DetectRule(
             first_class=int(self.background in (None, True)),
-            classes=scores.shape[-1] - int(self.background is not False),
+            classes=columns - int(self.background is not False),
             score_above=float(dtype.type(self.score_threshold)),
             iou_above=iou_above(self.iou_threshold),
-            top_k=min(self.top_k or boxes.shape[1], boxes.shape[1]),
+            top_k=min(self.top_k or count, count),
             window=(start, start, width, height),
             variances=self.variances,
             sums_rows=self.check and self.background is None,
         )
-        anchors = None if self.anchors is None else self.anchors.beside(boxes)
-        is_faulty = route.backend.detect(anchors, rule, boxes, scores, results)
-        if self.check and is_faulty:
-            self._explain(gpu.move(scores, None).astype(dtype))
 
-    def _check_corners(self, boxes: Array) -> None:
-        require_float32_precision(boxes, "boxes")
-        if self.clip:
-            # A detector gives wild boxes too, so the typical far corner tells the units.
-            sample = boxes[0, :: 1 + boxes.shape[1] // 64].astype(np.float32)
-            reach = float(np.median(np.maximum(sample[:, 2], sample[:, 3])))
-            Units.of_reach(reach, "boxes").require_size(max(self.clip), "clip")
 
-    def _explain(self, scores: Array) -> None:
-        if (is_misread := outputs.is_misread(scores)).any():
-            place = np.unravel_index(is_misread.argmax(), scores.shape)
-            raise ValueError(
-                f"scores: image {place[0]}, anchor {place[1]}: {scores[place]!s} "
-                + outputs.NOT_A_PROBABILITY
-            )
-        sums = np.nan_to_num(scores.sum(axis=-1), nan=1, posinf=1, neginf=1)
-        image, anchor = np.unravel_index(abs(sums - 1).argmax(), sums.shape)
-        raise ValueError(
-            f"scores: image {image}, anchor {anchor} sums to {sums[image, anchor]:.3g}, so these "
-            "are not from a softmax. Say what column 0 is: background=False if it is the first "
-            "class, as with sigmoid scores, or background=True if it is to be passed over"
-        )
+@cache
+def _checks(are_offsets: bool, may_be_queries: bool, clips_pixels: bool | None) -> Checks:
+    return Checks(faults.of_detections(are_offsets, may_be_queries, clips_pixels), "anchor")

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._arrays import Array, gpu, no_autograph
+from .._backends.protocol import Batch
 from .._core.arguments import FLOAT32, INT64, contiguous, iou_above, number, require_indexable
 from .._core.ranking import rankable
-from .._core.units import require_float32_precision
+from .._dispatch.batch import GroundTruth
 from .._dispatch.call import call
-from .._dispatch.faults import check_boxes
+from .._dispatch.checks import Checks, faults
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
+
+_CHECKS = Checks(faults.malformed(), is_batched=False)
 
 
 @no_autograph
@@ -40,9 +43,10 @@ class Suppression(Operation):
     iou_threshold: float
     backend: str | None
 
+    name = "nms"
     arguments = "boxes", "scores", "labels"
     optional = ("labels",)
-    has_varying_length = True
+    has_varying_length = synchronizes = True
 
     def check_shapes(self, boxes: Any, scores: Any, labels: Any) -> None:
         if boxes.shape != (0,) and boxes.shape[1:] != (4,):
@@ -61,21 +65,12 @@ class Suppression(Operation):
     def run(
         self, route: Route, results: Sequence[Array], boxes: Array, scores: Array, labels: Array
     ) -> int:
-        given = contiguous(boxes, boxes.dtype)
-        stays_on_gpu = route.input_device is not None and route.backend_device is not None
-        if not stays_on_gpu:
-            _check(route, *route.to_host(given))
+        given = Batch(boxes)
         labels = None if labels is None else contiguous(labels, labels.dtype)
-        boxes, scores, labels = route.to_backend(
-            contiguous(given, FLOAT32), rankable(scores), labels
-        )
+        near = contiguous(boxes, FLOAT32)
+        boxes, scores, labels = route.to_backend(near, rankable(scores), labels)
         count = route.backend.nms(boxes, scores, labels, iou_above(self.iou_threshold), results[0])
-        if stays_on_gpu:  # One wait serves both the count and the checks.
-            given, count = route.to_host(given, count)
-            _check(route, given)
-        return count if isinstance(count, int) else int(gpu.move(count, None))
-
-
-def _check(route: Route, boxes: Array) -> None:
-    require_float32_precision(boxes, "boxes")
-    check_boxes(route.host_backend, contiguous(boxes, FLOAT32)[None], None, "boxes")
+        if route.input_device is not None and not isinstance(count, int):
+            count = gpu.start_download(count)  # The checks synchronize for both.
+        _CHECKS.run(route, GroundTruth(Batch(boxes[None]), Batch(near[None]), given))
+        return int(count)

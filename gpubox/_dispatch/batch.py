@@ -1,7 +1,7 @@
-"""The true boxes of any assigner: one image, a padded batch or a list, as a checked `Batch`."""
+"""Any assigner's ground truth: one image, a padded batch or a list, as a `Batch`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from .._backends import named_backend
 from .._backends.protocol import Batch
 from .._core.arguments import FLOAT32, INT32, INT64, contiguous, require_indexable, same_shape
 from .._core.formulas import LABEL_LIMIT
-from .._core.units import Units, require_float32_precision
-from .faults import check_boxes
 from .route import Route
 
 
@@ -159,32 +157,17 @@ def _as_labels(labels: Array) -> Array:
     return narrow
 
 
-def checked_batch(route: Route, units: Units, *arrays: Array) -> Batch:
-    """`as_batch` on the host, or an error for the first fault. It waits once for a GPU."""
-    if route.input_device is not None:
-        arrays = tuple(route.to_host(*(x if x is None else contiguous(x, x.dtype) for x in arrays)))
-    batch, host = as_batch(*arrays), route.host_backend
-    _check(host, arrays[0], batch.boxes, batch.labels, "boxes", units)
-    if batch.regions is not None:
-        _check(host, arrays[2], batch.regions, None, "ignore_regions", units)
-    if batch.sizes is not None:
-        if not ((batch.sizes > 0) & (batch.sizes < np.inf)).all():
-            raise ValueError(f"valid_size must be finite and above 0, got {batch.sizes.tolist()}")
-        units.require_size(batch.sizes.max(), "valid_size")
-    return batch
+class GroundTruth(NamedTuple):
+    batch: Batch
+    """On the backend's device."""
+    on_input_device: Batch
+    given: Batch
+    """In its own dtypes, and for one image without a B axis."""
 
 
-def _check(host: Any, given: Array, boxes: Array, labels: Array, name: str, units: Units) -> None:
-    if given.dtype != FLOAT32:
-        require_float32_precision(given.reshape(boxes.shape), name)
-    check_boxes(host, boxes, labels, name, units)
-
-
-def backend_batch(route: Route, checked: Batch | None, *arrays: Array) -> Batch:
-    """The batch on the backend's device. `checked` is its copy on the host, if there is one."""
-    if checked and route.backend_device is None:
-        return checked
-    if route.input_device == route.backend_device:
-        return as_batch(*arrays)
-    moved = route.to_backend(*(checked or as_batch(*arrays)))
-    return as_batch(*moved)
+def ground_truth(route: Route, *arrays: Array) -> GroundTruth:
+    """From what `take_batch` gave."""
+    batch = near = as_batch(*arrays)
+    if route.input_device != route.backend_device:
+        batch = as_batch(*route.to_backend(*near))
+    return GroundTruth(batch, near, Batch(*arrays))

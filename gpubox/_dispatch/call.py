@@ -22,6 +22,10 @@ from .operation import Operation, execute
 
 def call(operation: Operation, *given: Any) -> Sequence[Array]:
     """The results of an operation, whatever arrays, tensors or tracers it is given."""
+    if operation.ragged and type(given[0]) in (list, tuple) and in_torch_compile():
+        from .tracing import _torch_op
+
+        _torch_op.free_row_counts(operation, given)
     for argument in given:
         if argument is None or type(argument) is np.ndarray or gpu.is_cupy(argument):
             continue

@@ -16,16 +16,20 @@ Spec = tuple[tuple[Any, ...], np.dtype[Any]]
 class Operation(ABC):
     """What gpubox knows of one kind of call. `call` derives the rest, for each library and tracer.
 
-    A subclass is a dataclass of the call's settings. They are Python literals, so that a compiled
-    graph can hold them; only a field named `anchors` is `PreparedAnchors`.
+    A subclass is built from the call's settings, by name, and is usually a dataclass of them. They
+    are Python literals, so that a graph can hold them; only `anchors` is `PreparedAnchors`.
+    Exported programs hold `name` and the names of settings and arguments: those are public.
     """
 
     __slots__ = ()
 
+    name: ClassVar[str]
     arguments: ClassVar[tuple[str, ...]]
     """The names of the array arguments."""
     optional: ClassVar[tuple[str, ...]] = ()
     """Those that may be None."""
+    ragged: ClassVar[tuple[str, ...]] = ()
+    """Those that may be lists of images, each with its own number of rows."""
     carries_gradient: ClassVar[bool] = False
     """Whether gradients flow through it."""
     differentiable: ClassVar[int] = 0
@@ -33,18 +37,27 @@ class Operation(ABC):
     has_varying_length: ClassVar[bool] = False
     """Whether values decide how many rows the results have."""
     __match_args__: ClassVar[tuple[str, ...]]
-    """The names of the settings, from `dataclass`."""
 
     backend: Any
 
     _kinds: ClassVar[dict[str, type["Operation"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        Operation._kinds[cls.__name__] = cls
+        if "name" in vars(cls):
+            Operation._kinds[cls.name] = cls
 
     @staticmethod
     def named(name: str) -> type["Operation"]:
         return Operation._kinds[name]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__match_args__}
+
+    @property
+    def synchronizes(self) -> bool:
+        """Whether every call on a GPU does, so that none can be captured."""
+        return False
 
     @property
     def wanted_device(self) -> str | None:

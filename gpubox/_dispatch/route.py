@@ -1,6 +1,6 @@
 """Where one call runs: from the caller's arrays to a backend, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import starmap
 from typing import Any
 
@@ -55,9 +55,23 @@ class Route:
 
     @property
     def host_backend(self) -> HostBackend:
-        """The backend that gathers facts for the input checks."""
+        """The backend that checks arrays on the host."""
         host: Any = self.backend if self.backend_device is None else fastest_host_backend()
         return host
+
+    @property
+    def can_run_ahead(self) -> bool:
+        """Whether a call on a GPU can return before its work is done."""
+        return self.result_device is not None and self.library.stream(self.scope) is not None
+
+    def kept(self, store: dict[Any, Any], key: Any, make: Callable[[], Any]) -> Any:
+        """Something that is made once for the backend's device, and then kept in `store`."""
+        key = key, self.backend_device
+        if key in store:
+            return store[key]
+        if self.backend_device is None:
+            return store.setdefault(key, make())
+        return self.scope.keep(store, key, make)
 
     def take(self, x: Array, name: str) -> Array:
         """An argument of any library as a plain array of real numbers, on the input device."""

@@ -13,7 +13,14 @@ from .._core.ranking import ranking_dtype
 from .._dispatch.call import call_loss
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
-from ._inputs import as_flat, as_labels, as_rows, check_logits_and_labels, gradient_dtype
+from ._inputs import (
+    as_flat,
+    as_labels,
+    as_quality,
+    as_rows,
+    check_logits_and_labels,
+    gradient_dtype,
+)
 from ._traced import traced_focal
 
 
@@ -44,7 +51,7 @@ def focal_loss(
         logits: (B, A, C) or (A, C), with no column for background.
         labels: (B, A) or (A,) integers, as in `Targets.labels`.
         alpha: The weight at a target of 1; at 0 it is `1 - alpha`. None weighs nothing.
-        quality: Shaped like `labels`: each positive's target in place of 1.
+        quality: Shaped like `labels`: each positive's target in place of 1, within 0..1.
         return_gradient: Give `(loss, gradient)`, for NumPy and CuPy, which record none.
     """
     operation = FocalLoss(*focal_settings(alpha, gamma), backend)
@@ -66,6 +73,7 @@ class FocalLoss(Operation):
     gamma: float
     backend: str | None
 
+    name = "focal_loss"
     arguments = "logits", "labels", "quality"
     optional = ("quality",)
     carries_gradient, differentiable = True, 1
@@ -102,6 +110,7 @@ class FocalGradient(Operation):
     gamma: float
     backend: str | None
 
+    name = "focal_gradient"
     arguments = *FocalLoss.arguments, "upstream"
     optional = "quality", "upstream"
 
@@ -120,5 +129,5 @@ class FocalGradient(Operation):
 
 
 def _prepared(logits: Array, labels: Array, quality: Array) -> tuple[Array, ...]:
-    real = ranking_dtype(logits.dtype)
-    return as_rows(logits), as_labels(labels, logits.shape[-1]), as_flat(quality, real)
+    soft = as_quality(quality, labels, ranking_dtype(logits.dtype))
+    return as_rows(logits), as_labels(labels, logits.shape[-1]), soft

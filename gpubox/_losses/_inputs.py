@@ -6,7 +6,9 @@ import numpy as np
 
 from .._arrays import Array
 from .._core.arguments import INT32, INT64, contiguous, is_half, require_indexable, same_shape
+from .._core.losses import is_no_target
 from .._core.ranking import ranking_dtype
+from .._core.units import locate
 
 
 def check_logits_and_labels(logits: Any, labels: Any, has_background: bool) -> None:
@@ -45,14 +47,28 @@ def as_rows(outputs: Array) -> Array:
 def as_labels(labels: Array, classes: int) -> Array:
     """Flat int32 or int64. Those on a GPU stay unchecked, as finding out would wait."""
     if type(labels) is np.ndarray and labels.max() > classes:
-        *images, anchor = place = np.unravel_index(np.argmax(labels > classes), labels.shape)
-        image = f"image {', '.join(map(str, images))}, " if images else ""
+        place = tuple(np.argwhere(labels > classes)[0])
         raise ValueError(
-            f"labels: {image}anchor {anchor}: label {labels[place]} has no column in logits, whose "
-            f"last class is label {classes}"
+            f"labels: {locate(place, 'anchor')}: label {labels[place]} has no column in logits, "
+            f"whose last class is label {classes}"
         )
     dtype = INT32 if labels.dtype == INT32 or labels.itemsize < 4 else INT64
     return contiguous(labels, dtype).reshape(-1)
+
+
+def as_quality(quality: Array, labels: Array, dtype: np.dtype[Any]) -> Array:
+    """Flat. On a GPU, a positive's that is no target makes the loss NaN."""
+    flat = as_flat(quality, dtype)
+    # The extremes are far quicker to find than each positive.
+    if type(flat) is np.ndarray and not (flat.min() >= 0 and flat.max() <= 1):
+        places = np.argwhere(is_no_target(flat.reshape(labels.shape)) & (labels > 0))
+        if len(places):
+            place = tuple(places[0])
+            raise ValueError(
+                f"quality: {locate(place, 'anchor')}: {quality[place]!s} is not within 0..1, "
+                "as the target of a sigmoid must be"
+            )
+    return flat
 
 
 def as_flat(values: Array, dtype: np.dtype[Any]) -> Array:

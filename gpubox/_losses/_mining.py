@@ -62,10 +62,11 @@ def mining_settings(ratio: Any, at_least: Any) -> tuple[float, int]:
 
 @dataclass(slots=True)
 class Mining(Operation):
-    ratio: float
-    at_least: int
+    num_negatives_per_positive: float
+    min_negatives: int
     backend: str | None
 
+    name = "hard_negative_mining"
     arguments = "losses", "positive_mask"
 
     def take(self, route: Route, losses: Any, labels: Any) -> Sequence[Array]:
@@ -96,10 +97,12 @@ class Mining(Operation):
             losses, labels = losses.reshape(-1, length), labels.reshape(-1, length)
             keep = keep.reshape(-1, length)
         losses, labels = route.to_backend(losses, labels)
-        route.backend.mine(losses, labels, self.ratio, min(self.at_least, length), keep)
+        route.backend.mine(
+            losses, labels, self.num_negatives_per_positive, min(self.min_negatives, length), keep
+        )
 
     def traced(self, framework: Framework, losses: Array, labels: Array) -> Sequence[Array]:
-        settings = {"ratio": self.ratio, "at_least": self.at_least}
+        settings = {"ratio": self.num_negatives_per_positive, "at_least": self.min_negatives}
         return [framework.stage(traced_mining, losses, labels, **settings)]
 
 

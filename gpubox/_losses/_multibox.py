@@ -71,11 +71,12 @@ def multibox_settings(ratio: Any, at_least: Any, alpha: Any) -> tuple[float, int
 class MultiboxLoss(Operation):
     """Gives the loss, the mask of the anchors in it, and the divisor."""
 
-    ratio: float
-    at_least: int
+    num_negatives_per_positive: float
+    min_negatives: int
     alpha: float
     backend: str | None
 
+    name = "multibox_loss"
     arguments = "logits", "offsets", "targets.labels", "targets.offsets"
     carries_gradient, differentiable = True, 2
 
@@ -101,12 +102,16 @@ class MultiboxLoss(Operation):
         batch = MultiboxBatch(*route.to_backend(*_prepared(*arrays)))
         entropy = backend.cross_entropy(batch.logits, batch.labels)
         losses, labels, mask = (x.reshape(-1, count) for x in (entropy, batch.labels, keep))
-        backend.mine(losses, labels, self.ratio, min(self.at_least, count), mask)
+        backend.mine(
+            losses, labels, self.num_negatives_per_positive, min(self.min_negatives, count), mask
+        )
         mined = Mined(keep.reshape(-1), divisor.reshape(1))
         backend.multibox_loss(batch, self.alpha, entropy, mined, loss)
 
     def traced(self, framework: Framework, *tensors: Array) -> Sequence[Array]:
-        per_image = traced_multibox(framework, self.ratio, self.at_least, self.alpha, *tensors)
+        per_image = traced_multibox(
+            framework, self.num_negatives_per_positive, self.min_negatives, self.alpha, *tensors
+        )
         return [per_positive(framework, framework.xp.sum(per_image), tensors[2])]
 
     def backward(self) -> Operation:
@@ -118,6 +123,7 @@ class MultiboxGradient(Operation):
     alpha: float
     backend: str | None
 
+    name = "multibox_gradient"
     arguments = *MultiboxLoss.arguments, "keep", "divisor", "upstream"
     optional = ("upstream",)
 

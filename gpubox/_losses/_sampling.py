@@ -61,6 +61,7 @@ class Sampling(Operation):
     fixed_seed: int  # For a call without an array as its seed.
     backend: str | None
 
+    name = "sample_balanced"
     arguments = "labels", "seed"
 
     def take(self, route: Route, labels: Any, seed: Any) -> Sequence[Array]:

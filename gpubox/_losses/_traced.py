@@ -23,7 +23,7 @@ def traced_focal(
         target = xp.astype(is_own, logits.dtype)
     else:
         quality = xp.astype(framework.stop_gradient(quality), logits.dtype)
-        target = xp.where(is_own, quality[..., None], 0.0)
+        target = xp.where(is_own, losses.soft_target(xp, quality)[..., None], 0.0)
     target = xp.where(labels > classes[..., -1:], math.nan, target)
     terms = losses.target_loss(xp, xp.where(labels >= 0, logits, 0.0), target, *rule)
     return xp.sum(xp.where(labels[..., 0] >= 0, xp.sum(terms, axis=-1), 0.0), axis=-1)

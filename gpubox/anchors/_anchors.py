@@ -7,9 +7,11 @@ import numpy as np
 
 from .._arrays import aligned, no_compilers
 from .._core.arguments import height_and_width, number
+from .._core.stored import public, unversioned, versioned
 from ._from_points import find_levels, read_points
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Anchors:
     """A set of anchors and its layout. gpubox takes it as an array; elsewhere use `.boxes`."""
@@ -65,6 +67,12 @@ class Anchors:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return np.array(self.boxes, dtype, copy=copy)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return versioned(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(unversioned(state, "Anchors"))
 
     def __repr__(self) -> str:
         return f"Anchors({len(self)} boxes, grids={self.grids}, per_cell={self.per_cell})"

@@ -55,7 +55,7 @@ def _summary(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
-def _failure_of(backend: str) -> str | None:
+def _failure_of(backend: Any) -> str | None:
     """What goes wrong in a small assignment and mining, compared with the definition."""
     try:
         pairs = zip(_small_job(backend), _small_job("numpy"), strict=True)
@@ -65,7 +65,7 @@ def _failure_of(backend: str) -> str | None:
     return None if agree else "its results differ from those of the numpy backend"
 
 
-def _small_job(backend: str) -> list[Any]:
+def _small_job(backend: Any) -> list[Any]:
     rng = np.random.default_rng(0)
     starts, sides = rng.random((2, 2, 9, 2), np.float32) / 2
     assign = Assigner(anchors.ssd_mobilenet300(), backend=backend)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from .._arrays import aligned_empty, to_numpy
 from .._boxes import crop_boxes, letterbox_window
 from .._core.results import Detections
+from .._core.stored import public, unversioned, versioned
 from ._arrays import table_of
 from ._classes import Classes, ClassMap, distinct
 from ._detections import in_pixels
@@ -20,10 +21,13 @@ from ._policy import Policy, warn_of_losses
 from ._repair import repair
 from ._report import Finding
 from ._sizes import wrong_sizes
+from ._stored import table_from_fields, table_to_fields
 from ._table import Table, numbered_within
 
 Indices = Iterable[int]
 Shape = Sequence[int]
+
+_INNER = "_table", "_labels", "_boxes", "_trained", "_ignored", "_shapes", "report"
 
 
 class Objects(NamedTuple):
@@ -48,8 +52,8 @@ class Objects(NamedTuple):
 class _Selection:
     """Some rows of the table, by image."""
 
-    def __init__(self, table: Table, chosen: NDArray[np.bool_]) -> None:
-        self.rows = np.flatnonzero(chosen)
+    def __init__(self, table: Table, rows: NDArray[np.intp]) -> None:
+        self.rows = rows
         self._counts = np.bincount(table.rows.images[self.rows], minlength=len(table.ids))
         self._starts = np.cumsum(self._counts) - self._counts
 
@@ -66,6 +70,7 @@ class _Selection:
         return places, self.rows[self._starts[images[places]] + numbers - 1]
 
 
+@public
 class Dataset:
     """Annotations that are ready to train on, as `load` returns them.
 
@@ -91,7 +96,8 @@ class Dataset:
         self.ids, self.original_ids, self.report = table.ids, table.original_ids, table.report
         self._labels = by_name[table.rows.classes]
         self._boxes, trained, ignored = repair(table, self._labels, policy.difficult)
-        self._trained, self._ignored = _Selection(table, trained), _Selection(table, ignored)
+        self._trained = _Selection(table, np.flatnonzero(trained))
+        self._ignored = _Selection(table, np.flatnonzero(ignored))
 
         skipped = set(table.rows.classes[self._labels == 0].tolist())
         warn_of_losses(self.report, distinct(table.names[k] for k in skipped), stacklevel=3)
@@ -113,6 +119,30 @@ class Dataset:
         """
         names = ClassMap(class_names).names()
         return cls(table_of(boxes, labels, image_shapes, names), Policy(names, "keep", "raise"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = {name: x for name, x in vars(self).items() if name not in _INNER}
+        return versioned(
+            {
+                "table": table_to_fields(self._table),
+                "labels": self._labels,
+                "boxes": self._boxes,
+                "trained": self._trained.rows,
+                "ignored": self._ignored.rows,
+                "attributes": own,
+            }
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "version" not in state:  # Version 1 is the object's own attributes.
+            vars(self).update(state)
+            return
+        stored = unversioned(state, "Dataset")
+        self._table = table = table_from_fields(stored["table"])
+        self._labels, self._boxes, self.report = stored["labels"], stored["boxes"], table.report
+        self._trained = _Selection(table, stored["trained"])
+        self._ignored = _Selection(table, stored["ignored"])
+        vars(self).update(stored["attributes"])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -205,7 +235,7 @@ class Dataset:
         """
         images, table = self.positions(indices), self._table
         finite = np.isfinite(table.rows.corners).all(axis=1)
-        places, chosen = _Selection(table, finite & (self._labels > 0)).flat(images)
+        places, chosen = _Selection(table, np.flatnonzero(finite & (self._labels > 0))).flat(images)
         rows = table.rows.take(chosen)
         boxes = rows.corners - table.origin
         if table.sizes is None:

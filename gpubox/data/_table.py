@@ -100,9 +100,6 @@ class Table:
         """The index that finds the pictures. It is made on first use, and is not pickled."""
         return Gallery((each.folders for each in self.pictures), Tree(self.folder, listed=False))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "gallery"}
-
     def measure(self, image: int) -> tuple[int, int]:
         """The width and height that an image's file has."""
         return upright_size(self.gallery.find(self.pictures[image]))

@@ -12,7 +12,7 @@ from .._dispatch.operands import is_live
 
 @no_autograph
 def to_tf(x: Any) -> Any:
-    """An array, `Targets` or `Detections` as TensorFlow tensors on the same device.
+    """An array, or a tuple of them such as `Targets`, as TensorFlow tensors on the same device.
 
     On the host, a tensor shares the memory of an array that is contiguous, writable and 64-byte
     aligned, as gpubox's results are: do not write to that array afterwards. Any other is copied.
@@ -23,6 +23,8 @@ def to_tf(x: Any) -> Any:
     """
     if isinstance(x, Targets | BoxTargets | Detections):
         return type(x)(*map(to_tf, x))
+    if _is_tuple_of_arrays(x):
+        return tuple(map(to_tf, x))
     library = library_of(x)
     if library is TENSORFLOW:
         return x
@@ -38,6 +40,11 @@ def to_tf(x: Any) -> Any:
         return TENSORFLOW.wrap(library.unwrap(x))
 
 
+def _is_tuple_of_arrays(x: Any) -> bool:
+    """As `ssd_bboxes_encode` gives."""
+    return isinstance(x, tuple) and bool(x) and all(len(getattr(a, "shape", ())) for a in x)
+
+
 def _from_host(array: Array) -> Array:
     if array.dtype.name == "bfloat16":  # NumPy's DLPack does not know it.
         return TENSORFLOW.convert(array, None)
@@ -48,7 +55,7 @@ def _from_host(array: Array) -> Array:
 
 @no_autograph
 def from_tf(t: Any) -> Any:
-    """An eager tensor, or `Targets` or `Detections` of them, as NumPy or CuPy arrays.
+    """An eager tensor, or a tuple of them such as `Targets`, as NumPy or CuPy arrays.
 
     On the host the array is a read-only view, which keeps the tensor's memory alive. On a GPU this
     waits for TensorFlow and copies within the GPU. The array is outside any gradient tape.
@@ -58,6 +65,8 @@ def from_tf(t: Any) -> Any:
     """
     if isinstance(t, Targets | BoxTargets | Detections):
         return type(t)(*map(from_tf, t))
+    if _is_tuple_of_arrays(t):
+        return tuple(map(from_tf, t))
     if library_of(t) is not TENSORFLOW:
         raise TypeError(f"from_tf takes a TensorFlow tensor, got {type(t).__name__}")
     if TENSORFLOW.is_symbolic(t):

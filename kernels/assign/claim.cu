@@ -29,7 +29,7 @@ DEVICE u64 mark_and_find_best(AnchorTree tree, Box box, float near_from, int* cl
     }
 }
 
-KERNEL claim_anchors(const Setup* __restrict__ shared_setup,
+KERNEL claim_anchors(const __grid_constant__ Setup setup,
                      const Box* __restrict__ boxes,       // (B, G)
                      const Label* __restrict__ labels,    // (B, G)
                      i64 G,
@@ -40,7 +40,6 @@ KERNEL claim_anchors(const Setup* __restrict__ shared_setup,
                      int* claims)                         // (B, A), all BACKGROUND_MATCH at first
 {
     const int image = blockIdx.x / unsigned(G + R), row = blockIdx.x % unsigned(G + R);
-    const Setup setup = *shared_setup;
     const AnchorTree tree = {setup.slots, setup.anchor_of, setup.tiles, setup.groups, setup.T,
                              ValidSize(sizes, image)};
     claims += i64(image) * setup.A;

@@ -6,7 +6,7 @@
 
 #pragma formula formulas.encode
 
-KERNEL write_targets(const Setup* __restrict__ setup,
+KERNEL write_targets(const __grid_constant__ Setup setup,
                      const Box* __restrict__ boxes,     // (B, G)
                      const Label* __restrict__ labels,  // (B, G)
                      i64 B, i64 G,
@@ -15,12 +15,12 @@ KERNEL write_targets(const Setup* __restrict__ setup,
                      Box* __restrict__ out_offsets,     // (B, A)
                      int* __restrict__ matches)         // (B, A), holding the claims
 {
-    const i64 A = setup->A;
+    const i64 A = setup.A;
     const int index = blockIdx.x * THREADS + threadIdx.x;
     if (index - lane() >= A) return;
     const bool exists = index < A;  // The other lanes of the last warp still test boxes.
-    const Box anchor = setup->anchors[exists ? index : 0], variances = setup->variances;
-    const MatchRule rule = {setup->positive_from, setup->ignore_from, setup->force};
+    const Box anchor = setup.anchors[exists ? index : 0], variances = setup.variances;
+    const MatchRule rule = {setup.positive_from, setup.ignore_from, setup.force};
 
     for (i64 image = blockIdx.y; image < B; image += gridDim.y) {
         const i64 place = image * A + index, first_row = image * G;

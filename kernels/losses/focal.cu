@@ -13,6 +13,7 @@ DEVICE double log1p(double x) { return ::log1p(x); }
 DEVICE float maximum(float a, float b) { return max(a, b); }  // A NaN logit shows in its odds.
 }  // namespace formula
 
+#pragma formula losses.soft_target
 #pragma formula background_loss
 #pragma formula background_gradient
 #pragma formula target_loss
@@ -83,7 +84,8 @@ struct Share {
     DEVICE Real target(Place place) const {
         const i64 label = labels[place.anchor];
         if (label > C) return NOT_A_NUMBER;
-        return label != place.column + 1 ? 0 : quality ? quality[place.anchor] : 1;
+        if (label != place.column + 1) return 0;
+        return quality ? formula::soft_target<Real>(quality[place.anchor]) : 1;
     }
 
     DEVICE i64 gaps_before(i64 anchor) const { return PACK > 1 ? 0 : anchor * (stride - C); }

@@ -48,7 +48,7 @@ struct Claimer {
     DEVICE Window find_window(int level) const {
         const Grid grid = image.grid(level);
         if (KIND == Selection::adaptive) return grid.around(box, grid.radius(box, image.job.top_k));
-        return grid.window(formula::search_window(box, grid.stride, image.job.settings.box()));
+        return grid.window(formula::search_window(box, grid.stride, image.job.settings));
     }
 
     DEVICE static Window& kept_window(int level) {
@@ -271,6 +271,6 @@ KERNEL keep_best(const __grid_constant__ Job job) {
     own.each_owned([&](int point) {
         if (point < 0) return;
         job.quality[image.first + point] =
-            formula::quality(own.pair(point), best_overlap, best_matching_score, job.settings.box());
+            formula::quality(own.pair(point), best_overlap, best_matching_score, job.settings);
     });
 }

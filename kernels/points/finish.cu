@@ -76,7 +76,7 @@ DEVICE bool is_ignored(const Image& image, int point) {
         const Box region = job.regions[image.index * job.R + row];
         ignored = formula::is_valid_box(region) &&
                   formula::is_mostly_inside(job.anchors[point],
-                                            formula::to_pixels(region, job.scale.box()));
+                                            formula::to_pixels(region, job.scale()));
     }
     return ignored;
 }
@@ -99,7 +99,7 @@ KERNEL write_box_targets(const __grid_constant__ Job job) {
         quality = job.quality[place];
     } else {
         const Pair pair = image.pair(match, image.box(match), point);
-        quality = formula::quality(pair, pair.overlap, pair.matching_score, job.settings.box());
+        quality = formula::quality(pair, pair.overlap, pair.matching_score, job.settings);
         if (is_forced) quality = max(quality, float(FORCED_QUALITY));
     }
     if (match >= 0) box = job.boxes[image.index * job.G + match];

@@ -1,6 +1,6 @@
 // What the kernels of the point rules share: the batch, and what a rule makes of a box and a point.
 //
-// The launch code supplies the rule's formulas and SELECTION, as gpubox/_core/rules describes them,
+// The launch code supplies the rule's formulas, SELECTION and SETTINGS, as gpubox/_core/rules describes them,
 // and the types Label, Coordinate, Score and Objectness. All lengths here are in pixels.
 #pragma once
 #define BLOCKS_PER_SM 3  // Left to itself, the compiler aims for more and spills registers.
@@ -88,10 +88,8 @@ struct Pair {
     bool is_usable;
 };
 
-struct Four {
-    float values[4];
-
-    DEVICE Box box() const { return {values[0], values[1], values[2], values[3]}; }
+struct Settings {
+    float SETTINGS;
 };
 
 // Mirrors gpubox/_backends/cuda/_points.py. Arrays that a call does not have are null.
@@ -114,9 +112,11 @@ struct Job {
     int* matches;                        // (B, A), all BACKGROUND_MATCH at first
     float* quality;                      // (B, A)
     int L, B, A, G, R, C, from_logits, top_k, keep;
-    Four settings, scale;
+    Settings settings;
+    float scale_x, scale_y;
     float height, width;
 
+    DEVICE Box scale() const { return {scale_x, scale_y, scale_x, scale_y}; }
     DEVICE int* pool_counts() const { return reinterpret_cast<int*>(bids + i64(B) * A); }
     DEVICE unsigned* finding() const { return reinterpret_cast<unsigned*>(pool_counts() + B); }
 
@@ -149,8 +149,8 @@ struct Image {
 
     DEVICE Image(const Job& job, i64 index) : job(job), index(index), first(index * job.A) {
         const ValidSize size(job.sizes, index);
-        height = size.height * job.scale.values[1];
-        width = size.width * job.scale.values[0];
+        height = size.height * job.scale_y;
+        width = size.width * job.scale_x;
     }
 
     DEVICE bool is_valid_gt(int row) const {
@@ -159,12 +159,12 @@ struct Image {
     }
 
     DEVICE Box box(int row) const {
-        return formula::to_pixels(job.boxes[index * job.G + row], job.scale.box());
+        return formula::to_pixels(job.boxes[index * job.G + row], job.scale());
     }
 
     DEVICE Box other(int point) const {
         if (!READS_PREDICTIONS) return job.anchors[point];
-        return formula::scaled(corners<float>(job.predicted[first + point]), job.scale.box());
+        return formula::scaled(corners<float>(job.predicted[first + point]), job.scale());
     }
 
     DEVICE float objectness(int point) const {
@@ -173,7 +173,7 @@ struct Image {
     }
 
     DEVICE bool is_candidate(Box box, int point) const {
-        return formula::is_candidate(box, job.point(point), job.settings.box());
+        return formula::is_candidate(box, job.point(point), job.settings);
     }
 
     // An unread score counts as 1.
@@ -190,7 +190,7 @@ struct Image {
                              pair.point_cost == pair.point_cost;
         }
         pair.matching_score =
-            pair.is_usable ? formula::matching_score(pair, job.settings.box()) : -INFINITE;
+            pair.is_usable ? formula::matching_score(pair, job.settings) : -INFINITE;
         return pair;
     }
 

@@ -159,7 +159,11 @@ LOGITS, SOFTMAX = {"from_logits": True}, {"from_logits": True, "class_cost": "so
 @pytest.mark.parametrize(
     ("settings", "change", "message"),
     [
-        ({}, {"boxes": BOXES * 640}, r"boxes: image 0, row 0.*pixels, while the queries are in 0"),
+        (
+            {},
+            {"boxes": BOXES * 640},
+            r"boxes: image 0, row 0.*pixels, while the queries are normal",
+        ),
         ({}, {"boxes": BOXES[..., ::-1]}, "has x2 < x1"),
         ({}, {"labels": LABELS - 1}, "0 is background"),
         ({}, {"labels": changed(LABELS, (1, 2), 6)}, "image 1, row 2: label 6 has no column"),

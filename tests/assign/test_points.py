@@ -156,6 +156,7 @@ def test_half_precision_and_logits(backend, name, dtype):
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("part", ["predicted", "scores"])
 @pytest.mark.parametrize("from_logits", [False, True])
+@pytest.mark.filterwarnings("ignore:scores all seem")
 def test_a_prediction_that_is_not_finite_is_never_chosen(backend, name, part, value, from_logits):
     scene, rule = scene_for(np.random.default_rng(3), POINTS, 12), RULES[name]
     options = {"backend": backend, "from_logits": from_logits}

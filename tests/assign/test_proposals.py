@@ -74,7 +74,7 @@ def test_half_precision_and_no_proposals(backend):
     ("proposals", "boxes", "message"),
     [
         (PROPOSALS * 800, BOXES, "while the proposals are in pixels"),
-        (PROPOSALS, BOXES * 800, "while the proposals are in 0..1"),
+        (PROPOSALS, BOXES * 800, "while the proposals are normalized"),
         (PROPOSALS[..., [2, 1, 0, 3]], BOXES, "proposals: image 0, row 0.*x2 < x1"),
         (PROPOSALS.astype("f8") + 1e6, BOXES, "proposals: .*precision of float32"),
         (PROPOSALS[0], BOXES, "must be of the same images"),

@@ -29,6 +29,14 @@ def test_box_convert(in_fmt, out_fmt, shape):
     assert not np.shares_memory(found, boxes)
 
 
+@pytest.mark.parametrize("in_fmt", ONE_BOX)
+@pytest.mark.parametrize("out_fmt", ONE_BOX)
+@pytest.mark.parametrize("rows", [1, 2000])
+def test_padding_stays_as_it_is_in_every_format(in_fmt, out_fmt, rows):
+    padding = np.tile(np.float32([[-1] * 4, [0] * 4]), (rows, 1))
+    assert_array_equal(gpubox.box_convert(padding, in_fmt, out_fmt), padding)
+
+
 @pytest.mark.parametrize(
     ("given", "kept"), [("f2", "f4"), ("u1", "f4"), ("i8", "f4"), ("f8", "f8"), (">f8", "f8")]
 )

@@ -24,7 +24,7 @@ def torch():
 
 
 def training_step(assign, boxes):
-    """Every call that never waits, each fed by the one before."""
+    """Every call that can be captured, each fed by the one before."""
     labels, offsets, matches = assign(boxes)
     keep = gpubox.hard_negative_mining(matches, labels)
     found = assign.detect(offsets, labels[..., None], background=False, iou_threshold=1)
@@ -38,7 +38,7 @@ def expected_step(boxes):
 
 def test_1000_repeats_of_a_batch_full_of_collisions(cupy):
     anchors, boxes = colliding_boxes(16, 200)
-    assign, on_gpu = gpubox.Assigner(anchors, check=False), cupy.asarray(boxes)
+    assign, on_gpu = gpubox.Assigner(anchors), cupy.asarray(boxes)
     first = assign(on_gpu)
     assert_same([part.get() for part in first], gpubox.Assigner(anchors, backend="numpy")(boxes))
     for _ in range(1000):
@@ -62,7 +62,7 @@ class TestHugeOutputs:
 
     def test_offsets(self, cupy):
         boxes = np.tile(BOXES[0], (15_400, 1, 1))
-        found = gpubox.Assigner(ANCHORS, device="cuda", check=False)(boxes)
+        found = gpubox.Assigner(ANCHORS, device="cuda")(boxes)
         assert found.offsets.size > 2**31
         assert_same([part[-4:].get() for part in found], expected_step(BOXES[0])[:3])
 
@@ -77,7 +77,7 @@ class TestHugeOutputs:
 
 @pytest.mark.parametrize("ordered", [True, False])
 def test_cupy_work_follows_the_current_stream(cupy, ordered):
-    assign, source = gpubox.Assigner(ANCHORS, check=False), cupy.asarray(BOXES[0])
+    assign, source = gpubox.Assigner(ANCHORS), cupy.asarray(BOXES[0])
     boxes, stall = cupy.zeros_like(source), cupy.RawKernel(STALL, "stall")
     stall.compile()
     writer, other = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
@@ -102,7 +102,7 @@ def test_torch_work_follows_the_current_stream(cupy, torch, monkeypatch, ordered
     if not ordered:
         elsewhere = cupy.cuda.Stream(non_blocking=True)
         monkeypatch.setattr("gpubox._arrays._torch_gpu.current_stream", lambda _: elsewhere)
-    assign, source = gpubox.Assigner(ANCHORS, check=False), torch.from_numpy(BOXES[0]).cuda()
+    assign, source = gpubox.Assigner(ANCHORS), torch.from_numpy(BOXES[0]).cuda()
     boxes, stream = torch.zeros_like(source), torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
@@ -117,7 +117,7 @@ def test_torch_work_follows_the_current_stream(cupy, torch, monkeypatch, ordered
 
 
 def test_a_cupy_graph_replays_on_new_boxes(cupy):
-    assign, stream = gpubox.Assigner(ANCHORS, check=False), cupy.cuda.Stream(non_blocking=True)
+    assign, stream = gpubox.Assigner(ANCHORS), cupy.cuda.Stream(non_blocking=True)
     with stream:
         boxes = cupy.asarray(BOXES[0])
         training_step(assign, boxes)
@@ -134,7 +134,7 @@ def test_a_cupy_graph_replays_on_new_boxes(cupy):
 
 
 def test_a_torch_graph_replays_on_new_boxes(cupy, torch):
-    assign, boxes = gpubox.Assigner(ANCHORS, check=False), torch.from_numpy(BOXES[0]).cuda()
+    assign, boxes = gpubox.Assigner(ANCHORS), torch.from_numpy(BOXES[0]).cuda()
     training_step(assign, boxes)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         found = training_step(assign, boxes)
@@ -190,17 +190,42 @@ def test_kernels_use_the_callers_memory(cupy, monkeypatch, library):
 
 
 def test_jit_runs_kernels_on_xlas_own_stream(cupy):
-    jax, assign = pytest.importorskip("jax"), gpubox.Assigner(ANCHORS, check=False)
+    jax, assign = pytest.importorskip("jax"), gpubox.Assigner(ANCHORS)
     step = jax.jit(lambda boxes: assign(boxes * 1).matches + 0)
     for batch in BOXES:
         assert_array_equal(step(batch), expected_step(batch)[2])
 
 
 def test_torch_compile_with_a_graph(cupy, torch):
-    assign = gpubox.Assigner(ANCHORS, check=False)
+    assign = gpubox.Assigner(ANCHORS)
     step = torch.compile(lambda boxes: assign(boxes).matches + 0, mode="reduce-overhead")
     for batch in *BOXES, *BOXES:
         assert_array_equal(step(torch.from_numpy(batch).cuda()).cpu(), expected_step(batch)[2])
+
+
+def test_a_fault_arrives_from_a_call_that_did_not_wait_and_from_a_graph(cupy, torch):
+    assign, boxes = gpubox.Assigner(ANCHORS), torch.from_numpy(BOXES[0]).cuda()
+    sound = boxes.clone()
+    assign(boxes)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        assign(boxes)
+    boxes[2, 5, 0] = torch.nan
+    for run in graph.replay, lambda: assign(boxes):
+        torch.cuda._sleep(500_000_000)
+        run()
+        assign(sound)
+        assert not torch.cuda.current_stream().query()
+        torch.cuda.synchronize()
+        with pytest.raises(ValueError, match=r"image 2, row 5 .*earlier call"):
+            assign(sound)
+
+
+def test_reduce_overhead_leaves_out_what_it_cannot_capture(cupy, torch):
+    assign = gpubox.Assigner(ANCHORS, device="cuda")
+    step = torch.compile(lambda boxes: training_step(assign, boxes), mode="reduce-overhead")
+    for batch in *BOXES, *BOXES:
+        found = step(torch.from_numpy(batch))
+        assert_same([part.cpu().numpy() for part in found], expected_step(batch))
 
 
 def test_torch_tensors_that_are_not_plain(torch):

@@ -48,3 +48,10 @@ def test_a_label_without_a_column_gives_nan(cupy, label):
 def test_sums_repeat_exactly(cupy):
     arrays = on_gpu(cupy, *scene((2, 3000, 6)))
     assert len({tuple(float(found[0]) for found in both(*arrays)) for _ in range(4)}) == 1
+
+
+def test_a_quality_that_is_no_target_makes_the_loss_nan(cupy):
+    logits, labels = cupy.asarray(np.zeros((2, 3), "f4")), cupy.asarray([0, 2])
+    for quality, is_nan in ([9, 1], False), ([1, 1.5], True):
+        loss = gpubox.focal_loss(logits, labels, quality=cupy.asarray(quality))
+        assert np.isnan(float(loss)) == is_nan

@@ -61,15 +61,15 @@ def test_many_rows_of_labels_for_a_block(cupy, monkeypatch):
     assert_equals_definition(matching_cases.sampling, (5, 700))
 
 
-def step(boxes, labels, predicted, scores, seed, check=False):
-    proposed = gpubox.match_proposals(predicted[0], boxes, labels, check=check)
-    matched = gpubox.HungarianAssigner(check=check)(boxes, labels, predicted, scores)
+def step(boxes, labels, predicted, scores, seed, assign=None):
+    proposed = gpubox.match_proposals(predicted[0], boxes, labels)
+    matched = (assign or gpubox.HungarianAssigner())(boxes, labels, predicted, scores)
     return *matched, *proposed, gpubox.sample_balanced(proposed.labels, 16, seed=seed)
 
 
 def test_cupy_arrays_in_give_cupy_arrays_out(cupy):
     arrays = *matching_cases.query_arrays(6, 20), np.array(-5, "i4")
-    found = step(*map(cupy.asarray, arrays), check=True)
+    found = step(*map(cupy.asarray, arrays))
     assert_same([part.get() for part in found], step(*arrays))
 
 
@@ -78,7 +78,7 @@ def test_lists_of_cupy_arrays(cupy):
 
     def on_lists(boxes, labels, predicted, scores):
         images = [[part[0, :3], part[1], part[2, :0]] for part in (boxes, labels)]
-        return step(*images, [predicted[0], predicted[1]], [scores[0], scores[1]], 0, check=True)
+        return step(*images, [predicted[0], predicted[1]], [scores[0], scores[1]], 0)
 
     found = on_lists(*map(cupy.asarray, (boxes, labels, predicted, scores)))
     assert_same([part.get() for part in found], on_lists(boxes, labels, predicted, scores))
@@ -86,20 +86,20 @@ def test_lists_of_cupy_arrays(cupy):
 
 def test_host_boxes_follow_the_predictions_and_a_seed_goes_either_way(cupy):
     *arrays, seed = *matching_cases.query_arrays(6, 20), np.array(5)
-    found = step(*arrays[:2], *map(cupy.asarray, arrays[2:]), seed, check=True)
+    found = step(*arrays[:2], *map(cupy.asarray, arrays[2:]), seed)
     assert_same([part.get() for part in found], expected := step(*arrays, 5))
     keep = gpubox.sample_balanced(expected[4], 16, seed=cupy.asarray(seed))
     assert_array_equal(keep, expected[-1])
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f2"])
-@pytest.mark.parametrize(("check", "waits"), [(True, 5), (False, 0)])
-def test_five_launches_no_copy_and_only_the_checks_wait(emulated, dtype, check, waits):
+def test_seven_launches_no_copy_and_only_the_function_waits(emulated, dtype):
+    assign = gpubox.HungarianAssigner()
     boxes, labels, predicted, scores = matching_cases.query_arrays(6, 20)
     arrays = [emulated.asarray(x) for x in (boxes, labels, predicted, scores.astype(dtype))]
     for seed in 3, np.array(3), emulated.asarray(np.array(3)):
-        record = traffic(emulated, lambda seed=seed: step(*arrays, seed, check))
-        assert (record.uploads, record.waits, len(record.launches)) == (0, waits, 5)
+        record = traffic(emulated, lambda seed=seed: step(*arrays, seed, assign))
+        assert (record.uploads, record.waits, len(record.launches)) == (0, 1, 7)
         assert record.operations == []
 
 
@@ -108,9 +108,9 @@ def test_a_graph_replays_on_new_predictions_and_a_new_seed(cupy):
     torch = pytest.importorskip("torch")
     arrays = [*matching_cases.query_arrays(), np.array(0)]
     tensors = [torch.from_numpy(array).cuda() for array in arrays]
-    step(*tensors)
+    step(*tensors, assign := gpubox.HungarianAssigner())
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        found = step(*tensors)
+        found = step(*tensors, assign)
     for seed in 1, 2:
         arrays[2], arrays[4] = np.roll(arrays[2], 1, axis=2), np.array(seed)
         cupy.get_default_memory_pool().free_all_blocks()

@@ -112,18 +112,6 @@ def test_host_boxes_cost_one_upload_and_no_wait(emulated, check):
     assert (record.uploads, record.waits, record.operations) == (1, 0, [])
 
 
-@pytest.mark.parametrize(("check", "waits"), [(True, 1), (False, 0)])
-def test_only_the_checks_wait(emulated, check, waits):
-    assign = assigner(check=check)
-    boxes, labels, offsets, scores = map(emulated.asarray, (BOXES, LABELS, OFFSETS, SCORES))
-    for call in (
-        lambda: assign(boxes, labels, ignore_regions=boxes),
-        lambda: assign.detect(offsets, scores),
-    ):
-        record = traffic(emulated, call)
-        assert (record.uploads, record.waits, len(record.launches)) == (0, waits, 2)
-
-
 def test_mining_and_iou_are_one_launch_without_a_wait(emulated):
     boxes, losses, mask = map(emulated.asarray, (BOXES, SCORES, SCORES < 0.1))
     for call in (
@@ -135,10 +123,10 @@ def test_mining_and_iou_are_one_launch_without_a_wait(emulated):
 
 
 def test_int64_labels_and_lists_of_images_take_no_conversion(emulated):
-    assign = assigner(check=False)
+    assign = assigner()
     boxes, labels = emulated.asarray(BOXES), emulated.asarray(LABELS.astype("i8"))
     images = [[batch[i % 2, : i % 7] for i in range(32)] for batch in (boxes, labels)]
-    for given, launches in ((boxes, labels), 2), (images, 4):
+    for given, launches in ((boxes, labels), 3), (images, 5):
         record = traffic(emulated, lambda given=given: assign(*given))
         assert (record.uploads, record.waits, record.operations) == (0, 0, [])
         assert len(record.launches) == launches
@@ -163,21 +151,21 @@ def test_box_arithmetic_is_one_launch_and_nothing_else(emulated, name):
 
 
 @pytest.mark.parametrize("by_class", [False, True])
-def test_nms_of_a_few_hundred_is_three_launches_and_one_wait(emulated, by_class):
+def test_nms_of_a_few_hundred_is_four_launches_and_one_wait(emulated, by_class):
     boxes, scores = emulated.asarray(ANCHORS), emulated.asarray(SCORES[0, :, 0].copy())
     labels = scores > 0.3 if by_class else None
     record = traffic(emulated, lambda: gpubox.nms(boxes, scores, 0.5, labels=labels))
-    assert (record.uploads, record.waits, record.operations, len(record.launches)) == (0, 1, [], 3)
+    assert (record.uploads, record.waits, record.operations, len(record.launches)) == (0, 1, [], 4)
 
 
 @pytest.mark.parametrize(
-    ("name", "launches"), [("task-aligned", 5), ("SimOTA", 5), ("ATSS", 4), ("FCOS", 4)]
+    ("name", "launches"), [("task-aligned", 6), ("SimOTA", 6), ("ATSS", 5), ("FCOS", 5)]
 )
 def test_point_rules_are_a_few_launches_in_little_memory(emulated, name, launches):
     points, rule = gpubox.anchors.points((64, 96), pixels=True), RULES[name]
     scene = scene_for(np.random.default_rng(0), points, 30)
     arrays = [emulated.asarray(x) for x in (scene.boxes, scene.labels, *rule.predictions(scene))]
-    assign = rule.kind(points, check=False)
+    assign = rule.kind(points)
     record = traffic(emulated, lambda: assign(*arrays))
     assert (record.uploads, record.waits, record.operations) == (0, 0, [])
     assert len(record.launches) == launches

@@ -75,14 +75,14 @@ def test_a_pinned_buffer_may_be_refilled_as_soon_as_the_call_returns(emulated):
     assert keep.get().tolist() == [[True, False, True, True, True]]
 
 
-def test_what_never_waits_can_be_captured(emulated):
-    assign, boxes = gpubox.Assigner(ANCHORS, check=False), emulated.asarray(BOXES)
+def test_default_calls_can_be_captured(emulated):
+    assign, boxes = gpubox.Assigner(ANCHORS), emulated.asarray(BOXES)
 
     def step():
         labels, offsets, matches = assign([boxes[0], boxes[1, :2]])
         gpubox.hard_negative_mining(matches, labels)
         gpubox.crop_boxes(gpubox.flip_boxes(assign.decode(offsets)), (0, 0, 0.5, 1))
-        return assign.detect(offsets, labels[..., None], background=False).counts
+        return assign.detect(offsets, labels[..., None] > 0, background=False).counts
 
     expected = step().get()
     with runtime.capture():

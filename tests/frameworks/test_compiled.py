@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
+from torch._dynamo.testing import CompileCounter, CompileCounterWithBackend
 
 import gpubox
 from tests.frameworks.calls import (
@@ -62,13 +63,15 @@ def test_torch_export_gives_an_op_that_passes_opcheck(name):
     class Watcher(torch.fx.Interpreter):
         def call_function(self, target, args, kwargs):
             if "gpubox" in str(target):
-                calls.append(args)
+                calls.append((target, args))
             return super().call_function(target, args, kwargs)
 
     found = Watcher(exported(function, *tensors).module()).run(*tensors)
     assert_same(tuple(found), parts(function(*arrays)), torch.Tensor)
-    (arguments,) = calls
-    torch.library.opcheck(torch.ops.gpubox.call.default, arguments)
+    ((op, arguments),) = calls
+    torch.library.opcheck(op, arguments)
+    synchronizes = name.startswith(("detect", "nms"))
+    assert (torch.Tag.cudagraph_unsafe in op.tags) == synchronizes
 
 
 def test_an_exported_program_runs_in_another_process(tmp_path):
@@ -80,6 +83,69 @@ def test_an_exported_program_runs_in_another_process(tmp_path):
         print(step(torch.tensor({BOXES.tolist()}), torch.ones(3, 5).int())[2].tolist())
     """)
     assert output.strip() == str(assign(BOXES).matches.tolist())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda boxes: gpubox.match_proposals(boxes, boxes),
+        lambda boxes: assign(boxes, LABELS.tolist()),
+        lambda boxes: assign(boxes[0], valid_size=(1, 1)),
+    ],
+)
+def test_a_call_that_synchronizes_or_uploads_is_not_for_capture(call):
+    graph = exported(call, torch.tensor(BOXES)).graph
+    (op,) = [node.target for node in graph.nodes if "gpubox" in str(node.target)]
+    assert torch.Tag.cudagraph_unsafe in op.tags
+
+
+def test_programs_run_with_the_anchors_that_they_carry(monkeypatch):
+    # As two forked workers once did, these give different anchors one name.
+    monkeypatch.setattr("gpubox._dispatch.anchors.PreparedAnchors.digest", "taken")
+    assigners = [gpubox.Assigner(own) for own in (assign.anchors, assign.anchors[::-1])]
+    programs = [exported(own, torch.tensor(BOXES)).module() for own in assigners]
+    monkeypatch.undo()
+    for own, program in 2 * list(zip(assigners, programs, strict=True)):
+        assert_same(program(torch.tensor(BOXES)), tuple(own(BOXES)), torch.Tensor)
+
+
+def test_equal_assigners_share_a_graph_and_others_do_not():
+    torch.compiler.reset()
+    counter, boxes = CompileCounter(), torch.tensor(BOXES)
+    step = torch.compile(lambda own, x: own(x).matches, backend=counter, fullgraph=True)
+    for anchors in [assign.anchors] * 12 + [assign.anchors[::-1]]:
+        own = gpubox.Assigner(anchors.copy())
+        assert step(own, boxes).equal(own(boxes).matches)
+    assert counter.frame_count == 2
+
+
+def test_another_process_compiles_the_same_graph():
+    code = """
+        import torch, gpubox
+        assign = gpubox.FCOSAssigner(gpubox.anchors.points((64, 64)))
+        show = lambda graph, _: print(graph.code) or graph
+        torch.compile(lambda boxes: assign(boxes), backend=show)(torch.zeros(1, 4))
+    """
+    first = run_python(code)
+    assert "digest" in first
+    assert run_python(code) == first
+
+
+@pytest.mark.parametrize(("dynamic", "compiler"), [(True, "inductor"), (None, "aot_eager")])
+def test_lists_of_images_with_any_numbers_of_boxes_compile_once(dynamic, compiler):
+    torch.compiler.reset()
+    counter, rng = CompileCounterWithBackend(compiler), np.random.default_rng(0)
+
+    def step(boxes, labels):
+        return assign(boxes, labels).matches, gpubox.match_proposals(boxes, boxes).matches
+
+    compiled = torch.compile(step, backend=counter, fullgraph=True, dynamic=dynamic)
+    for counts in rng.integers(0, 5, (40, 3)):
+        images = [[torch.tensor(x[i, :n]) for i, n in enumerate(counts)] for x in (BOXES, LABELS)]
+        with torch.compiler.set_stance("fail_on_recompile" if counter.frame_count else "default"):
+            torch.testing.assert_close(compiled(*images), step(*images))
+    assert counter.frame_count
+    assert not torch.compiler.config.unbacked_sources
 
 
 def test_other_numbers_of_boxes_compile_nothing_new():

@@ -30,6 +30,12 @@ def test_named_tuples_stay_named(name):
     assert_same(to_tf(result), result, tf.Tensor)
 
 
+def test_the_three_results_of_ssd_bboxes_encode_cross_together():
+    result = gpubox.ssd_bboxes_encode([[0.1, 0.1, 0.5, 0.6, 3]], assign.anchors)
+    assert_same(to_tf(result), result, tf.Tensor)
+    assert_same(from_tf(to_tf(result)), result, np.ndarray)
+
+
 def test_each_side_outlives_its_source():
     expected = gpubox.flip_boxes(BOXES)
     tensor, array = to_tf(gpubox.flip_boxes(BOXES)), from_tf(tf.constant(expected) + 0)

@@ -72,6 +72,23 @@ def test_a_call_keeps_no_tensor_alive(cupy):
     assert [reference() for reference in watched] == [None] * 4
 
 
+@pytest.mark.parametrize("kind", [gpubox.Assigner, gpubox.ATSSAssigner])
+def test_what_outlives_a_call_is_not_in_torchs_memory(cupy, monkeypatch, kind):
+    empty, made = torch.empty, []
+
+    def watched(*arguments, **options):
+        made.append(weakref.ref(tensor := empty(*arguments, **options)))
+        return tensor
+
+    monkeypatch.setattr(torch, "empty", watched)
+    assign = kind(gpubox.anchors.points((32, 32), [8]))
+    assign(torch.tensor(BOXES))
+    if kind is gpubox.Assigner:
+        assign.detect(torch.zeros(16, 4), torch.full((16, 2), 0.5))
+    assert made
+    assert not any(reference() is not None for reference in made)
+
+
 def test_one_address_may_hold_other_shapes_and_dtypes_in_turn(cupy):
     memory = torch.zeros(48, dtype=torch.float64)
     for dtype, shape in (torch.float32, (2, 6)), (torch.float32, (3, 4)), (torch.float64, (3, 4)):

@@ -334,3 +334,17 @@ def test_a_soft_target_that_is_met_exactly_has_no_gradient(backend, gamma):
     options = {"gamma": gamma, "quality": [0.5], "return_gradient": True, "backend": backend}
     loss, gradient = gpubox.focal_loss(np.zeros((1, 1), "f4"), [1], **options)
     assert loss == gradient == 0
+
+
+@pytest.mark.parametrize("value", [1.5, -0.1, 80])
+def test_a_quality_that_is_no_target_is_named(backend, value):
+    logits, labels, quality = (
+        np.zeros((2, 3, 2)),
+        np.array([[0, 1, -1], [0, 0, 2]]),
+        np.ones((2, 3)),
+    )
+    quality[:, 0] = value  # Only those of positives count.
+    assert np.isfinite(gpubox.focal_loss(logits, labels, quality=quality, backend=backend))
+    quality[1, 2] = value
+    with pytest.raises(ValueError, match=f"quality: image 1, anchor 2: {value}"):
+        gpubox.focal_loss(logits, labels, quality=quality, backend=backend)

@@ -1,5 +1,6 @@
 """The examples in the README, the manual and the docstrings run, and print what they show."""
 
+import ast
 import doctest
 import re
 from importlib import import_module
@@ -32,9 +33,14 @@ def with_examples(paths):
 def test_docstrings(path, monkeypatch):
     monkeypatch.chdir(ROOT)
     name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-    result = doctest.testmod(import_module(name), extraglobs=SCOPE)
-    assert result.attempted
-    assert not result.failed
+    # From the source, as public classes say that their module is `gpubox`.
+    nodes = ast.walk(ast.parse(path.read_text("utf-8")))
+    texts = [node.value for node in nodes if isinstance(node, ast.Constant)]
+    runner, scope = doctest.DocTestRunner(), vars(import_module(name)) | SCOPE
+    for text in (text for text in texts if ">>> " in str(text)):
+        runner.run(doctest.DocTestParser().get_doctest(text, dict(scope), name, str(path), 0))
+    assert runner.tries
+    assert not runner.failures
 
 
 @pytest.mark.parametrize("page", with_examples(PAGES))

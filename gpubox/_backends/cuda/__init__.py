@@ -5,6 +5,7 @@ Everything is queued on CuPy's current stream. CuPy itself is looked up when it 
 
 from ..._arrays import gpu
 from ._assign import assign
+from ._check import check, new_reports, pack_policy, pack_sample
 from ._detect import detect
 from ._hungarian import match_queries
 from ._iou import iou
@@ -20,6 +21,7 @@ from ._sample import sample
 __all__ = [
     "assign",
     "assign_points",
+    "check",
     "cross_entropy",
     "detect",
     "focal_gradient",
@@ -31,7 +33,10 @@ __all__ = [
     "mine",
     "multibox_gradient",
     "multibox_loss",
+    "new_reports",
     "nms",
+    "pack_policy",
+    "pack_sample",
     "pad",
     "prepare",
     "require_device",

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import Array, gpu
+from ..._arrays import Array
 from ..._core.formulas import Box
 from ..protocol import Batch, MatchRule
 from ._plan import Plan
-from ._runtime import WARP, ceil_div, empty, fill, kernel
+from ._runtime import WARP, by_value, ceil_div, empty, fill, kernel
 
 _THREADS = 256
 _BUSY_WARPS = 1 << 14  # About what it takes to keep a large GPU busy.
@@ -44,20 +44,14 @@ def assign(
 
 
 def _prepare_launches(plan: Plan, rule: MatchRule, variances: Box, label: Any) -> tuple[Any, ...]:
-    """What is the same in every call lies on the GPU, since each argument costs the host time."""
-    setup = plan.launches.get((rule, variances))
-    if setup is None:
-        packed = _SETUP.pack(
-            *variances,
-            *(array.data.ptr for array in plan[:5]),
-            *(len(plan.anchors), len(plan.tiles), rule.force),
-            *(rule.positive_from, rule.ignore_from, *rule.steps),
-        )
-        setup = gpu.move(np.frombuffer(packed, np.uint8), gpu.current_device())
-        gpu.finish_work()  # Later calls may come on any other stream.
-        setup = plan.launches.setdefault((rule, variances), setup)
+    packed = _SETUP.pack(
+        *variances,
+        *(array.data.ptr for array in plan[:5]),
+        *(len(plan.anchors), len(plan.tiles), rule.force),
+        *(rule.positive_from, rule.ignore_from, *rule.steps),
+    )
     launches = plan.launches[rule, variances, label] = (
-        setup,
+        by_value(packed),
         kernel("assign/claim.cu", "claim_anchors", _THREADS, Label=label),
         kernel("assign/targets.cu", "write_targets", _THREADS, Label=label),
     )

@@ -28,7 +28,6 @@ def prepare(columns: Array) -> Plan:
     tiles = _summarise([*corners, width, height, area * (anchor_of >= 0), area])
     on_host = columns.T.copy(), corners.T.copy(), anchor_of, tiles, _summarise(tiles.T)
     anchors, slots, anchor_of, tiles, groups = gpu.move_together(on_host, gpu.current_device())
-    gpu.finish_work()  # Later calls may come on any other stream.
     return Plan(anchors, slots, anchor_of, tiles, groups, {})
 
 

@@ -16,7 +16,7 @@ from ._runtime import WARP, by_value, ceil_div, empty, fill, kernel
 _THREADS = 128
 _HOOKS = "search_window", "is_candidate", "overlap", "matching_score", "quality"
 # Mirrors `Job` in kernels/points/job.cuh.
-_JOB = struct.Struct("17Q9i10f4x")
+_JOB = struct.Struct("17Q9i8f4x")
 
 
 def assign_points(
@@ -47,7 +47,13 @@ def assign_points(
             *(0 if x is None else x.data.ptr for x in (*arrays, is_served, *targets)),
             *(len(grid.levels), images, count, rows, 0 if regions is None else regions.shape[1]),
             *(2**31 - 1 if scores is None else scores.shape[-1], rule.from_logits),
-            *(rule.top_k, rule.keep, *rule.settings, *rule.scale, *rule.image_shape),
+            *(
+                rule.top_k,
+                rule.keep,
+                *(*rule.settings, 0, 0, 0)[:4],
+                *rule.scale[:2],
+                *rule.image_shape,
+            ),
         )
     )
 
@@ -77,6 +83,7 @@ def _macros(module: Any, *dtypes: Any) -> dict[str, Any]:
         **dict(zip(("Label", "Coordinate", "Score", "Objectness"), dtypes, strict=True)),
         **{hook: getattr(module, hook) for hook in _HOOKS},
         "class_cost": getattr(module, "class_cost", _no_cost),
+        "SETTINGS": ", ".join((*module.Settings._fields, "spare1", "spare2", "spare3")[:4]),
         "SELECTION": module.SELECTION.name.lower(),
         "DYNAMIC_SUMMANDS": DYNAMIC_SUMMANDS,
         "FORCED_QUALITY": module.FORCED_QUALITY,

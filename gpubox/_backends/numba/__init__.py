@@ -2,7 +2,7 @@
 
 from ._assign import assign
 from ._detect import detect
-from ._facts import find_stranded, flag_boxes
+from ._facts import box_traits, find_stranded, typical_traits
 from ._hungarian import match_queries
 from ._iou import iou
 from ._loss_focal import focal_gradient, focal_loss
@@ -18,10 +18,10 @@ from .tree.nodes import Plan as prepare
 __all__ = [
     "assign",
     "assign_points",
+    "box_traits",
     "cross_entropy",
     "detect",
     "find_stranded",
-    "flag_boxes",
     "focal_gradient",
     "focal_loss",
     "iou",
@@ -34,4 +34,5 @@ __all__ = [
     "nms",
     "prepare",
     "sample",
+    "typical_traits",
 ]

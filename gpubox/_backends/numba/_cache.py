@@ -30,7 +30,7 @@ SOURCES = sorted(
         "_core/rules/*.py",
         *(f"_backends/{name}.py" for name in ("arrange", "protocol")),
         *(f"_core/{name}.py" for name in ("bipartite", "formulas", "frames", "losses")),
-        *(f"_core/{name}.py" for name in ("outputs", "queries", "random_keys")),
+        *(f"_core/{name}.py" for name in ("outputs", "queries", "random_keys", "traits", "units")),
     )
     for path in _PACKAGE.glob(pattern)
 )

@@ -2,24 +2,47 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..._arrays import Array
-from ..._core import formulas
-from ._compile import inline, kernel
+from ..._core import formulas, traits
+from ._compile import compile_formulas, inline, kernel
 from .simd import lanes
 from .simd.compact import store_selected
 from .simd.lanes import WIDTH
 from .simd.memory import box_at, in_every_lane, load, load_boxes
 from .tree.nodes import Plan, Tree, most_overlap, new_queue
 
+compile_formulas(traits)
+
 
 @kernel
-def flag_boxes(boxes: Array, labels: Array) -> int:
+def box_traits(boxes: Array, labels: Array, classes: int, view: Any) -> int:
     seen = 0
     for image in range(len(boxes)):
         own = boxes[image]
         for row in range(len(own)):
-            seen |= formulas.flags(box_at(own, row), labels[image, row])
+            seen |= traits.box_traits(box_at(own, row), labels[image, row], classes, view)
     return seen
+
+
+def typical_traits(boxes: Array, points: Array, scores: Array, frame: traits.Frame) -> int:
+    return _typical_traits(boxes, points, scores, tuple(frame))
+
+
+@kernel
+def _typical_traits(boxes: Array, points: Array, scores: Array, frame: Any) -> int:
+    votes, found = np.zeros(traits.VOTES, np.int64), 0
+    for pair in range(points.shape[1]):
+        near, far, own = box_at(boxes[0], pair), box_at(boxes[1], pair), scores[:, pair]
+        x, y = points[0, pair], points[1, pair]
+        each = traits.prediction_traits(near, far, x, y, own, traits.Frame(*frame))
+        found |= each & traits.NO_PROBABILITY
+        for bit in range(traits.VOTES):
+            votes[bit] += each >> bit & 1
+    for bit in range(traits.VOTES):
+        found |= traits.is_typical(votes[bit], votes[0]) << bit
+    return found
 
 
 def find_stranded(plan: Plan, boxes: Array) -> int:

@@ -2,7 +2,7 @@
 
 from ._assign import assign, prepare
 from ._detect import detect
-from ._facts import find_stranded, flag_boxes
+from ._facts import box_traits, find_stranded, typical_traits
 from ._hungarian import match_queries
 from ._iou import iou
 from ._loss import cross_entropy, focal_gradient, focal_loss, multibox_gradient, multibox_loss
@@ -16,10 +16,10 @@ from ._sample import sample
 __all__ = [
     "assign",
     "assign_points",
+    "box_traits",
     "cross_entropy",
     "detect",
     "find_stranded",
-    "flag_boxes",
     "focal_gradient",
     "focal_loss",
     "iou",
@@ -32,4 +32,5 @@ __all__ = [
     "nms",
     "prepare",
     "sample",
+    "typical_traits",
 ]

@@ -3,13 +3,22 @@
 import numpy as np
 
 from ..._arrays import Array
-from ..._core import formulas
+from ..._core import formulas, traits
 from ._iou import PAIRS_PER_CHUNK
 
 
 @np.errstate(all="ignore")
-def flag_boxes(boxes: Array, labels: Array) -> int:
-    return int(np.bitwise_or.reduce(formulas.flags(boxes.T, labels.T), axis=None))
+def box_traits(boxes: Array, labels: Array, classes: int, view: formulas.Box) -> int:
+    return int(np.bitwise_or.reduce(traits.box_traits(boxes.T, labels.T, classes, view), axis=None))
+
+
+@np.errstate(all="ignore")
+def typical_traits(boxes: Array, points: Array, scores: Array, frame: traits.Frame) -> int:
+    each = traits.prediction_traits(boxes[0].T, boxes[1].T, points[0], points[1], scores, frame)
+    bits = 1 << np.arange(traits.VOTES)
+    votes = np.count_nonzero(each[:, None] & bits, axis=0)
+    typical = bits[traits.is_typical(votes, votes[0])].sum()
+    return int(typical | np.bitwise_or.reduce(each) & traits.NO_PROBABILITY)
 
 
 def find_stranded(anchors: Array, boxes: Array) -> int:

@@ -55,7 +55,7 @@ class _Image:
         index: int,
     ) -> None:
         self.module, self.rule, self.is_faulty = module, rule, False
-        self.settings, self.anchors = np.array(rule.settings, np.float32), grid.anchors
+        self.settings, self.anchors = rule.settings, grid.anchors
         self.points = Point(*grid.points[:, : len(grid.anchors)])
         self.predictions: Any = predictions and [x if x is None else x[index] for x in predictions]
         self.point_cost = np.zeros(len(grid.anchors), np.float32)

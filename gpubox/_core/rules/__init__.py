@@ -1,7 +1,9 @@
 """The rules that assign boxes to points. Each is a module of formulas, which every backend runs.
 
-All is in pixels, and `settings` is four numbers of the rule's own. A rule has:
+All is in pixels. A rule has:
 
+- `Settings`: a named tuple of one to four numbers. Each is the assigner's field of that name, or
+  the `first_stride`, `second_stride` or `last_stride` of its levels.
 - `SELECTION`: how a box chooses among its candidates.
 - `FORCED_QUALITY`: the least that a forced point gets, so that it is trained at all.
 - `search_window(xp, box, stride, settings)`: a rectangle that holds the candidates on one level.

@@ -1,6 +1,6 @@
-"""YOLOX's rule. The setting is the radius."""
+"""YOLOX's rule."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..formulas import Box, iou
 from .shared import Pair, Point, Selection, around_centre, is_central
@@ -9,12 +9,16 @@ SELECTION = Selection.DYNAMIC
 FORCED_QUALITY = 0.1
 
 
-def search_window(xp: Any, box: Box, stride: Any, settings: Box) -> Box:
-    return around_centre(box, stride * settings[0], stride * settings[0])
+class Settings(NamedTuple):
+    radius: Any
 
 
-def is_candidate(xp: Any, box: Box, point: Point, settings: Box) -> Any:
-    return is_central(box, point, settings[0])
+def search_window(xp: Any, box: Box, stride: Any, settings: Settings) -> Box:
+    return around_centre(box, stride * settings.radius, stride * settings.radius)
+
+
+def is_candidate(xp: Any, box: Box, point: Point, settings: Settings) -> Any:
+    return is_central(box, point, settings.radius)
 
 
 overlap = iou
@@ -29,11 +33,13 @@ def _entropy(xp: Any, probability: Any) -> Any:
     return xp.minimum(100.0, 0.0 - xp.log(probability))
 
 
-def matching_score(xp: Any, pair: Pair, settings: Box) -> Any:
+def matching_score(xp: Any, pair: Pair, settings: Settings) -> Any:
     others = pair.point_cost - class_cost(xp, pair.score, pair.objectness)
     own = _entropy(xp, xp.sqrt(pair.score * pair.objectness))
     return xp.log(pair.overlap + 1e-8) * 3.0 - (others + own)
 
 
-def quality(xp: Any, pair: Pair, best_overlap: Any, best_matching_score: Any, settings: Box) -> Any:
+def quality(
+    xp: Any, pair: Pair, best_overlap: Any, best_matching_score: Any, settings: Settings
+) -> Any:
     return pair.overlap

@@ -202,6 +202,7 @@ cuda = SimpleNamespace(
     nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
     using_allocator=using_allocator,
     runtime=SimpleNamespace(
+        deviceSynchronize=synchronize,
         getDevice=current_device,
         getDeviceCount=lambda: DEVICE_COUNT,
         pointerGetAttributes=pointer_attributes,

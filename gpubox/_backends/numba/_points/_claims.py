@@ -28,6 +28,7 @@ from ._pairs import (
     Image,
     as_probability,
     cut_to_highest,
+    in_lanes,
     level_at,
     list_around,
     list_candidates,
@@ -84,7 +85,7 @@ def _claim_all(rule: Any, image: Image, claims: Claims, row: int, _: int) -> Non
 @inline
 def _claim_over_the_mean(rule: Any, image: Image, claims: Claims, row: int, top_k: int) -> None:
     box, count = box_at(image.boxes, row), 0
-    spread, settings = in_every_lane(box), in_every_lane(image.settings)
+    spread, settings = in_every_lane(box), in_lanes(image.settings)
     for index in range(len(image.levels)):
         level = level_at(image.levels, index)
         radius = grid.radius_of_nearest(np, level, box, top_k, image.size[0], image.size[1])
@@ -210,9 +211,7 @@ def _claim_dynamic(rule: Any, image: Image, claims: Claims, row: int, _: int) ->
         for point in claims.pool[: claims.counts[1]]:
             own = points_at(image, lanes.full(point))
             image.listed[count] = point
-            count += not lanes.bits(
-                rule.is_candidate(lanes, box, own, in_every_lane(image.settings))
-            )
+            count += not lanes.bits(rule.is_candidate(lanes, box, own, in_lanes(image.settings)))
         rate(rule, image, row, taken, count, True)
         taken = cut_to_highest(image, taken, count, wanted - taken)
     _claim(image, claims, row, taken)

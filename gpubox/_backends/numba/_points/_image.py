@@ -52,7 +52,12 @@ def assign_points(
         _kernel_for(module),
         len(boxes),
         0.3 * targets[0].size + nanoseconds_a_box * np.count_nonzero(labels),
-        (tuple(rule), tuple(grid), (boxes, labels, sizes), (*outputs, classes, scale)),
+        (
+            (tuple(rule.settings), *rule[1:]),
+            tuple(grid),
+            (boxes, labels, sizes),
+            (*outputs, classes, scale),
+        ),
         *(regions, tuple(targets), is_faulty),
     )
     return bool(is_faulty[0])
@@ -96,8 +101,7 @@ def _assign_images(
     integers, per_row = floats[6:].view(np.int32), maxima[2:].view(np.int32)
     columns, last, counts, bids = per_row[0], per_row[1], wide[:2], wide[2:]
     per_box = targets_of.PerBox(maxima[0], maxima[1], last)
-    a, b, c, d = how.settings
-    settings = np.float32(a), np.float32(b), np.float32(c), np.float32(d)
+    settings = rule.Settings(*how.settings)
     set_bytes(bids, 0)
 
     for index in draw(counter, len(boxes)):

@@ -12,7 +12,7 @@ from ...._arrays import Array
 from ...._core import formulas, outputs
 from ...._core.rules import grid, shared
 from ...._core.rules.shared import Pair, Point
-from .._compile import compile_formulas, inline
+from .._compile import compile_formulas, inline, inline_by_type
 from .._select import find_cut, rank_keys
 from ..simd import lanes, quick
 from ..simd.compact import store_selected
@@ -49,6 +49,18 @@ class Image(NamedTuple):
     is_faulty: Array  # (1,)
 
 
+@inline_by_type
+def in_lanes(settings: Any) -> Any:
+    """A rule's `Settings`, with each number in every lane."""
+    kind, count = settings.instance_class, len(settings)
+
+    def spread(settings: Any) -> Any:
+        four = settings[0], settings[1 % count], settings[2 % count], settings[3 % count]
+        return kind(*in_every_lane(four)[:count])
+
+    return spread
+
+
 @inline
 def level_at(levels: Array, index: int) -> grid.Level:
     row = levels[index]
@@ -79,7 +91,7 @@ def runs_of(image: Image, level: grid.Level, area: Any) -> tuple[Any, int]:
 @inline
 def list_candidates(rule: Any, image: Image, row: int) -> int:
     box, count = box_at(image.boxes, row), 0
-    spread, settings = in_every_lane(box), in_every_lane(image.settings)
+    spread, settings = in_every_lane(box), in_lanes(image.settings)
     for index in range(len(image.levels)):
         level = level_at(image.levels, index)
         starts, length = runs_of(
@@ -145,7 +157,7 @@ def pair_at(
         usable = shared.is_usable(others, score, objectness) & (point_cost == point_cost)
     overlap = rule.overlap(quick, box, others)
     pair = Pair(box, points_at(image, indices), overlap, score, objectness, point_cost)
-    matching_score = rule.matching_score(quick, pair, in_every_lane(image.settings))
+    matching_score = rule.matching_score(quick, pair, in_lanes(image.settings))
     return pair, usable, lanes.where(usable, matching_score, -np.inf)
 
 

@@ -13,7 +13,7 @@ from ..simd import lanes, quick
 from ..simd.lanes import WIDTH
 from ..simd.memory import box_at, gather, gather_rows, in_every_lane, store
 from ._claims import CONTESTED, Claims, highest_bidder
-from ._pairs import Image, level_at, list_around, listed_from, pair_at, points_at, runs_of
+from ._pairs import Image, in_lanes, level_at, list_around, listed_from, pair_at, points_at, runs_of
 
 
 class PerBox(NamedTuple):
@@ -94,7 +94,7 @@ def write_positives(
             best_overlap = gather(per_box.best_overlap, rows)
             best_matching_score = gather(per_box.best_matching_score, rows)
         quality = rule.quality(
-            quick, pair, best_overlap, best_matching_score, in_every_lane(image.settings)
+            quick, pair, best_overlap, best_matching_score, in_lanes(image.settings)
         )
         if are_forced:
             quality = lanes.maximum(quality, rule.FORCED_QUALITY)
