@@ -1,7 +1,7 @@
 """Box annotations to training targets for object detectors."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from . import anchors
 from ._arrays import get_array_module
@@ -36,6 +36,8 @@ from .anchors import Anchors
 
 if TYPE_CHECKING:
     from . import coco, voc, yolo
+    from . import keras as keras
+    from . import tf as tf
     from ._load import load
     from .data import AnnotationError, AnnotationWarning, Dataset
     from .voc import VOC_LABELS, parse_voc_annotation
@@ -102,9 +104,11 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-def __getattr__(name: str) -> Any:
-    if name in _LAZY_MODULES:
-        return import_module(f".{name}", __name__)
-    if name in _LAZY_NAMES:
-        return getattr(import_module(f".{_LAZY_NAMES[name]}", __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:  # Or a checker would take any name.
+
+    def __getattr__(name: str) -> object:
+        if name in _LAZY_MODULES:
+            return import_module(f".{name}", __name__)
+        if name in _LAZY_NAMES:
+            return getattr(import_module(f".{_LAZY_NAMES[name]}", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,13 +4,14 @@ They are the backend's own ops, so that XLA compiles them and a saved model need
 """
 
 import math
-from typing import Any, cast
+from typing import Any, TypedDict, Unpack, cast
 
 import keras
 
 from ._arrays import PLAIN, Array, Framework, get_array_module, library_of, no_autograph
 from ._core.arguments import number, same_shape
 from ._core.results import Targets
+from ._core.types import ArrayT
 from ._losses import _traced
 from ._losses._focal import focal_rule, focal_settings
 from ._losses._multibox import multibox_settings, require_targets
@@ -19,8 +20,8 @@ __all__ = ["FocalLoss", "MultiboxLoss", "pack"]
 
 
 @no_autograph
-def pack(targets: Targets) -> Array:
-    """Targets as one float32 array (B, A, 5), offsets and then the label: a `y_true` for Keras.
+def pack(targets: Targets[ArrayT]) -> ArrayT:
+    """`targets` as one float32 array (B, A, 5), offsets and then the label: a `y_true` for Keras.
 
     It is of the targets' own library, so it can be made in any input pipeline.
 
@@ -29,12 +30,19 @@ def pack(targets: Targets) -> Array:
     array([[0.5, 0. , 0. , 0. , 7. ]], dtype=float32)
     """
     require_targets(targets, "pack")
-    parts = targets.offsets, targets.labels[..., None]
-    library = library_of(targets.offsets)
+    given: Targets = targets
+    parts = given.offsets, given.labels[..., None]
+    library = library_of(given.offsets)
     if library is PLAIN:
         return get_array_module(parts[0]).concatenate([x.astype("float32") for x in parts], -1)
     xp = cast(Framework, library).xp
     return xp.concat([xp.astype(x, xp.float32) for x in parts], axis=-1)
+
+
+class _Options(TypedDict, total=False):
+    name: str | None
+    reduction: str | None
+    dtype: Any
 
 
 class _DetectorLoss(keras.losses.Loss):
@@ -108,6 +116,7 @@ class MultiboxLoss(_DetectorLoss):
     4.0
 
     Args:
+        num_negatives_per_positive, min_negatives, alpha: As for `gpubox.multibox_loss`.
         **options: `name`, `reduction` and `dtype`, as for any Keras loss.
     """
 
@@ -119,7 +128,7 @@ class MultiboxLoss(_DetectorLoss):
         num_negatives_per_positive: float = 3,
         min_negatives: int = 0,
         alpha: float = 1.0,
-        **options: Any,
+        **options: Unpack[_Options],
     ) -> None:
         super().__init__(**{"name": "multibox_loss", **options})
         self.num_negatives_per_positive, self.min_negatives, self.alpha = multibox_settings(
@@ -136,6 +145,15 @@ class FocalLoss(_DetectorLoss):
     """RetinaNet's loss: `gpubox.focal_loss` plus `box_weight` times smooth L1 on positives.
 
     It is called and divided as `MultiboxLoss` is, but `y_pred` has no logit for background.
+
+    >>> import gpubox.keras
+    >>> loss = gpubox.keras.FocalLoss(alpha=None, gamma=0)
+    >>> round(float(loss(np.zeros((1, 3, 5)), np.zeros((1, 3, 5)))) / 0.693147, 4)
+    3.0
+
+    Args:
+        alpha, gamma: As for `gpubox.focal_loss`.
+        **options: As for `MultiboxLoss`.
     """
 
     _settings = "alpha", "gamma", "box_weight"
@@ -146,7 +164,7 @@ class FocalLoss(_DetectorLoss):
         alpha: float | None = 0.25,
         gamma: float = 2.0,
         box_weight: float = 1.0,
-        **options: Any,
+        **options: Unpack[_Options],
     ) -> None:
         super().__init__(**{"name": "focal_loss", **options})
         self.alpha, self.gamma = focal_settings(alpha, gamma)

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
+from typing import Any, Unpack
 
 from .._arrays import Array, no_autograph, no_compilers, to_plain
 from .._core import formulas
 from .._core.arguments import check_variances, number, one_of
 from .._core.results import Detections, Targets
 from .._core.stored import public
-from .._core.types import AnchorForce
-from .._detect import detect
+from .._core.types import AnchorForce, ArrayLike, ArrayT
+from .._detect import DetectOptions, detect
 from .._dispatch.anchors import named_anchors
 from .._dispatch.call import call
 from .._dispatch.elementwise import map_boxes
@@ -24,7 +24,7 @@ from ._matching import FORCES, AnchorMatching
 @no_autograph
 @dataclass(eq=False, repr=False)
 class Assigner(BaseAssigner):
-    """Matches boxes to a fixed set of anchors: prepare it once, and call it every step.
+    """Max-IoU label assignment to a fixed set of anchors: prepare it once, and call it every step.
 
     An anchor is positive for its best box when their IoU is over `threshold`. A forced match then
     overrides that, so that small boxes get an anchor too. Here neither box reaches 0.5, both like
@@ -35,15 +35,17 @@ class Assigner(BaseAssigner):
     array([ 7, 12], dtype=int32)
 
     Args:
-        anchors: (A, 4) corners, in the same units as the boxes.
+        anchors: (A, 4) xyxy, in the same units as the boxes.
         threshold: The IoU that a positive must exceed.
         inclusive: Let an IoU equal to `threshold` count too.
         ignore_from: Ignore an anchor that is not positive if its best IoU is at least this.
-        force: "bipartite", "last", "first", "ties", "ties-last" or None.
+        force: The rule for low-quality matches, under the threshold: "bipartite", "last", "first",
+            "ties", "ties-last" or None.
         variances: What the four offsets are divided by.
         device: "cuda" or like "cuda:1" takes host boxes and leaves the targets on that GPU.
-        backend: "cuda", "numba" or "numpy". By default, the fastest for the data's device.
-        check: Refuse bad boxes. If False they are padding.
+        backend: One of `available_backends()`. By default, the fastest for the data's device.
+        check: Refuse bad boxes. If False they are padding. On a GPU only the first call
+            synchronizes, and a later call's fault is raised by a call after it.
 
     Each argument can be read back as an attribute, and none can be changed. `anchors` is then a
     read-only float32 array on the host.
@@ -82,13 +84,22 @@ class Assigner(BaseAssigner):
 
     @no_autograph
     def __call__(
-        self, boxes: Any, labels: Any = None, *, ignore_regions: Any = None, valid_size: Any = None
-    ) -> Targets:
+        self,
+        boxes: ArrayLike[ArrayT],
+        labels: Array = None,
+        *,
+        ignore_regions: Array = None,
+        valid_size: Array = None,
+    ) -> Targets[ArrayT]:
         """The targets of one image or a batch, in the library of `boxes`.
 
+        >>> gpubox.Assigner([[0, 0, 8, 8], [8, 0, 16, 8]])([[[9, 0, 16, 8]], []]).matches
+        array([[-1,  0],
+               [-1, -1]], dtype=int32)
+
         Args:
-            boxes: Corners: (G, 4), a padded (B, G, 4), or a list of (G, 4) arrays. A box of zero
-                width or height is padding.
+            boxes: The ground truth as xyxy: (G, 4), a padded (B, G, 4), or a list of (G, 4) arrays.
+                A box of zero width or height is padding.
             labels: One for each box, from 1 up. By default all are 1.
             ignore_regions: Shaped like `boxes`, with a count of their own. An anchor that is not
                 positive is ignored if more than half of it lies in one region.
@@ -98,26 +109,36 @@ class Assigner(BaseAssigner):
         return Targets(*call(self._operation, boxes, labels, ignore_regions, valid_size))
 
     @no_autograph
-    def decode(self, offsets: Array) -> Array:
-        """Corners from (..., A, 4) offsets: the inverse of the encoding. Gradients flow."""
-        offsets, anchors = stack_tensors(offsets, "offsets"), self._operation.anchors
-        shape = offsets.shape if hasattr(offsets, "shape") else to_plain(offsets, "offsets").shape
+    def decode(self, offsets: ArrayLike[ArrayT]) -> ArrayT:
+        """The xyxy boxes of (..., A, 4) `offsets`: the inverse of the encoding. Gradients flow.
+
+        >>> gpubox.Assigner([[0, 0, 10, 10]]).decode([[0.5, 0, 0, 0]])
+        array([[ 5.,  0., 15., 10.]])
+        """
+        given, anchors = stack_tensors(offsets, "offsets"), self._operation.anchors
+        shape = given.shape if hasattr(given, "shape") else to_plain(given, "offsets").shape
         is_known = getattr(shape, "rank", 0) is not None  # A graph may not know the number of axes.
         if is_known and (len(shape) < 2 or shape[-2] not in (anchors.count, None)):
             raise ValueError(
                 f"offsets must have shape (..., {anchors.count}, 4), got {tuple(shape)}"
             )
-        beside = anchors.beside(offsets)
-        return map_boxes(formulas.decode, self.variances, offsets=offsets, anchors=beside)
+        beside = anchors.beside(given)
+        return map_boxes(formulas.decode, self.variances, offsets=given, anchors=beside)
 
     @no_autograph
-    def detect(self, offsets: Array, scores: Array, **options: Any) -> Detections:
+    def detect(
+        self, offsets: ArrayLike[ArrayT], scores: Array, **options: Unpack[DetectOptions]
+    ) -> Detections[ArrayT]:
         """`gpubox.detect` with these anchors and variances, and this `backend` and `check`.
 
         >>> assign = gpubox.Assigner([[0, 0, 10, 10], [1, 0, 11, 10]])
         >>> found = assign.detect(np.zeros((1, 2, 4)), [[[0.3, 0.7], [0.1, 0.9]]])
         >>> found.counts, found.boxes[0, 0]
         (array([1], dtype=int32), array([ 1.,  0., 11., 10.], dtype=float32))
+
+        Args:
+            offsets, scores: (B, A, 4) and (B, A, C), or one image's without the B axis.
+            **options: The other keywords of `gpubox.detect`, such as `iou_threshold`.
         """
         own: Any = {"variances": self.variances, "backend": self.backend, "check": self.check}
         return detect(offsets, scores, self._operation.anchors, **own, **options)

@@ -21,6 +21,7 @@ from .._core.arguments import (
 )
 from .._core.results import BoxTargets
 from .._core.stored import public
+from .._core.types import ArrayLike, ArrayT
 from .._core.units import Units
 from .._dispatch.batch import check_batch_shapes, ground_truth, take_batch
 from .._dispatch.call import call
@@ -54,10 +55,7 @@ class HungarianAssigner(BaseAssigner):
         class_cost: "focal" for sigmoid scores, or "softmax": minus the probability.
         groups: Cut the queries into this many equal runs, and match each alone.
         from_logits: Scores are logits. A softmax is over all columns, with "no object" last.
-        device: "cuda" or like "cuda:1" takes host arrays and leaves the targets on that GPU.
-        backend: "cuda", "numba" or "numpy". By default, the fastest for the data's device.
-        check: Refuse bad boxes, and predictions in another format. If False a bad box is padding.
-            A query that is not finite is never chosen, and is no error.
+        device, backend, check: As for `Assigner`. Predictions in another format are refused too.
 
     Each argument can be read back as an attribute, and none can be changed.
     """
@@ -74,15 +72,22 @@ class HungarianAssigner(BaseAssigner):
         return QueryMatching(**self._settings())
 
     @no_autograph
-    def __call__(self, boxes: Any, labels: Any, predicted: Array, scores: Array) -> BoxTargets:
+    def __call__(
+        self, boxes: ArrayLike[ArrayT], labels: Array, predicted: Array, scores: Array
+    ) -> BoxTargets[ArrayT]:
         """Each query's targets, shaped like `predicted`. `quality` is the pair's IoU.
 
-        Queries have no place in the image, so there is no `valid_size`.
+        A query that is not finite is never chosen, and is no error. Queries have no place in the
+        image, so there is no `valid_size`.
+
+        >>> predicted = [[0, 0, 1, 1], [np.nan] * 4]
+        >>> gpubox.HungarianAssigner()([[0, 0, 1, 0.5]], None, predicted, [[0.1], [0.9]]).quality
+        array([0.5, 0. ], dtype=float32)
 
         Args:
-            boxes: Corners in 0..1: (G, 4), a padded (B, G, 4), or a list of (G, 4) arrays.
+            boxes: Normalized xyxy: (G, 4), a padded (B, G, 4), or a list of (G, 4) arrays.
             labels: One for each box, from 1 up, or None for all 1. Label l is column l - 1.
-            predicted: Corners in 0..1: (A, 4) for one image, (B, A, 4), or (L, B, A, 4) to match
+            predicted: Normalized xyxy: (A, 4) for one image, (B, A, 4), or (L, B, A, 4) to match
                 each of L decoder layers alone.
             scores: (A, C), (B, A, C) or (L, B, A, C).
         """

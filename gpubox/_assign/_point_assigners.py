@@ -11,6 +11,7 @@ from .._core.arguments import number, one_of, whole_number
 from .._core.results import BoxTargets
 from .._core.rules import atss, fcos, simota, task_aligned
 from .._core.stored import public
+from .._core.types import ArrayLike, ArrayT
 from .._dispatch.anchors import named_anchors
 from .._dispatch.call import call
 from ..anchors import Anchors
@@ -73,9 +74,22 @@ class OnPoints(PointAssigner):
 class StaticAssigner(PointAssigner):
     @no_autograph
     def __call__(
-        self, boxes: Any, labels: Any = None, *, ignore_regions: Any = None, valid_size: Any = None
-    ) -> BoxTargets:
-        """The targets of one image or a batch. The arguments are those of an `Assigner`'s call."""
+        self,
+        boxes: ArrayLike[ArrayT],
+        labels: Array = None,
+        *,
+        ignore_regions: Array = None,
+        valid_size: Array = None,
+    ) -> BoxTargets[ArrayT]:
+        """The targets of one image or a batch, in the library of `boxes`.
+
+        >>> assign = gpubox.FCOSAssigner(gpubox.anchors.points((8, 24), [8], pixels=True))
+        >>> assign([[8, 0, 16, 8]], [7]).labels
+        array([0, 7, 0], dtype=int32)
+
+        Args:
+            boxes, labels, ignore_regions, valid_size: As for an `Assigner`.
+        """
         given = boxes, labels, ignore_regions, valid_size
         return BoxTargets(*call(self._operation, *given, None, None, None))
 
@@ -89,19 +103,18 @@ class TaskAlignedAssigner(OnPoints, rule=task_aligned):
     point has the box's best CIoU.
 
     >>> points = gpubox.anchors.points((8, 24), [8], pixels=True)
-    >>> assign = gpubox.TaskAlignedAssigner(points, top_k=1)
-    >>> predicted = [[0, 0, 8, 8], [0, 0, 16, 8], [0, 0, 16, 8]]
-    >>> assign([[0, 0, 16, 8]], [1], predicted, [[0.9], [0.2], [0.9]]).matches
-    array([-1,  0, -1], dtype=int32)
+    >>> gpubox.TaskAlignedAssigner(points, top_k=7, keep=1).keep
+    1
 
     Args:
         points: From `anchors.points` or `Anchors.from_points`.
         top_k: How many points a box claims.
-        keep: How many it keeps once conflicts are settled: 1 for a head that needs no NMS.
+        keep: How many it keeps once conflicts are resolved: 1 for a head that needs no NMS.
             As in ultralytics, `keep` equal to `top_k` sets no limit, and a box may win more.
+        alpha, beta: The powers of the score and of the CIoU.
         from_logits: Whether scores are logits of a sigmoid, and not probabilities.
         force: "nearest" gives a box that ends with no positive a free point. None does not.
-        device, backend, check: As for `Assigner`.
+        device, backend, check: As for `Assigner`. Predictions in another format are refused too.
     """
 
     _: KW_ONLY
@@ -114,19 +127,28 @@ class TaskAlignedAssigner(OnPoints, rule=task_aligned):
     @no_autograph
     def __call__(
         self,
-        boxes: Any,
-        labels: Any,
+        boxes: ArrayLike[ArrayT],
+        labels: Array,
         predicted: Array,
         scores: Array,
         *,
-        ignore_regions: Any = None,
-        valid_size: Any = None,
-    ) -> BoxTargets:
+        ignore_regions: Array = None,
+        valid_size: Array = None,
+    ) -> BoxTargets[ArrayT]:
         """The targets of one image or a batch. They carry no gradient.
+
+        They are in the library of `boxes`, or of `predicted` if only that is on a GPU. A prediction
+        that is not finite is never chosen, and is no error.
+
+        >>> points = gpubox.anchors.points((8, 24), [8], pixels=True)
+        >>> assign = gpubox.TaskAlignedAssigner(points, top_k=1)
+        >>> predicted = [[0, 0, 8, 8], [0, 0, 16, 8], [0, 0, 16, 8]]
+        >>> assign([[0, 0, 16, 8]], [1], predicted, [[0.9], [0.2], [0.9]]).matches
+        array([-1,  0, -1], dtype=int32)
 
         Args:
             boxes, labels, ignore_regions, valid_size: As for an `Assigner`.
-            predicted: (B, A, 4) corners, in the units of the boxes.
+            predicted: (B, A, 4) xyxy, in the units of the boxes.
             scores: (B, A, C). Label l is column l - 1.
         """
         given = boxes, labels, ignore_regions, valid_size, predicted, scores
@@ -136,9 +158,13 @@ class TaskAlignedAssigner(OnPoints, rule=task_aligned):
 @public
 @dataclass(eq=False, repr=False)
 class SimOTAAssigner(OnPoints, rule=simota):
-    """YOLOX's rule: a box takes the cheapest points near its centre, more if it is predicted well.
+    """YOLOX's rule: a box takes the cheapest points near its centre.
 
-    `quality` is the IoU of the point's prediction with its box.
+    It takes more if it is predicted well (dynamic k). `quality` is the IoU of the point's
+    prediction with its box.
+
+    >>> gpubox.SimOTAAssigner(gpubox.anchors.points((640, 640)), radius=2.5).radius
+    2.5
 
     Args:
         radius: How far from a box's centre its own points lie, in strides.
@@ -152,16 +178,25 @@ class SimOTAAssigner(OnPoints, rule=simota):
     @no_autograph
     def __call__(
         self,
-        boxes: Any,
-        labels: Any,
+        boxes: ArrayLike[ArrayT],
+        labels: Array,
         predicted: Array,
         scores: Array,
         objectness: Array = None,
         *,
-        ignore_regions: Any = None,
-        valid_size: Any = None,
-    ) -> BoxTargets:
-        """As `TaskAlignedAssigner`'s call. `objectness` is (B, A), and by default 1."""
+        ignore_regions: Array = None,
+        valid_size: Array = None,
+    ) -> BoxTargets[ArrayT]:
+        """The targets of one image or a batch, as from a `TaskAlignedAssigner`.
+
+        >>> assign = gpubox.SimOTAAssigner(gpubox.anchors.points((8, 16), [8], pixels=True))
+        >>> assign([[0, 0, 16, 8]], [1], [[0, 0, 8, 8], [4, 0, 16, 8]], [[0.5], [0.5]]).quality
+        array([0.  , 0.75], dtype=float32)
+
+        Args:
+            boxes, labels, predicted, scores, ignore_regions, valid_size: As for that one.
+            objectness: (B, A), and by default 1.
+        """
         given = boxes, labels, ignore_regions, valid_size, predicted, scores, objectness
         return BoxTargets(*call(self._operation, *given))
 
@@ -195,6 +230,10 @@ class ATSSAssigner(StaticAssigner, rule=atss):
 @dataclass(eq=False, repr=False)
 class FCOSAssigner(OnPoints, StaticAssigner, rule=fcos):
     """A box takes the points near its centre on the level for its size. `quality` is centerness.
+
+    >>> assign = gpubox.FCOSAssigner(gpubox.anchors.points((8, 24), [8], pixels=True))
+    >>> assign([[0, 0, 20, 8]]).quality.round(2)
+    array([0.5 , 0.82, 0.  ], dtype=float32)
 
     Args:
         points: torchvision's are `anchors.points(shape, (8, 16, 32, 64, 128), offset=0)`.

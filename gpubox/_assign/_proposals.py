@@ -10,6 +10,7 @@ from .._arrays import Array, leading_array, no_autograph
 from .._backends.protocol import Outputs
 from .._core.arguments import FLOAT32, INT32, check_variances, contiguous, number, same_shape
 from .._core.results import Targets
+from .._core.types import ArrayLike, ArrayT, BackendName
 from .._core.units import require_float32_precision
 from .._dispatch.batch import (
     check_batch_shapes,
@@ -30,17 +31,17 @@ _CHECKS = Checks(faults.of_proposals())
 
 @no_autograph
 def match_proposals(
-    proposals: Any,
-    boxes: Any,
-    labels: Any = None,
+    proposals: ArrayLike[ArrayT],
+    boxes: Array,
+    labels: Array = None,
     *,
     threshold: float = 0.5,
     inclusive: bool = True,
     variances: Sequence[float] = (1, 1, 1, 1),
     device: str | None = None,
-    backend: str | None = None,
+    backend: BackendName | None = None,
     check: bool = True,
-) -> Targets:
+) -> Targets[ArrayT]:
     """The targets of each image's own proposals, which take the place of anchors.
 
     A proposal is positive for its best box when their IoU reaches `threshold`, and no match is
@@ -51,9 +52,10 @@ def match_proposals(
     array([ 7,  0, -1], dtype=int32)
 
     Args:
-        proposals: Corners: (P, 4), a padded (B, P, 4), or a list of (P, 4) arrays, whose targets
-            are padded to the longest. To train on the true boxes too, append them.
+        proposals: xyxy: (P, 4), a padded (B, P, 4), or a list of (P, 4) arrays, whose targets
+            are padded to the longest. To train on the ground truth too, append them.
         boxes, labels: As for an `Assigner`, and in the units of the proposals.
+        threshold: The IoU that a positive must reach.
         inclusive: Let an IoU equal to `threshold` count.
         variances: What the four offsets are divided by. Faster R-CNN's are (0.1, 0.1, 0.2, 0.2).
         device, backend: As for an `Assigner`.

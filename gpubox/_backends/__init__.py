@@ -5,10 +5,11 @@ from importlib import import_module
 from typing import Any
 
 from .._arrays.gpu import INSTALL_HINT
+from .._core.types import BackendName
 from .fallback import WithFallback
 from .protocol import HostBackend
 
-_REMEDIES = {
+_REMEDIES: dict[BackendName, str] = {
     "cuda": f"it needs an NVIDIA GPU and its driver; {INSTALL_HINT}",
     "numba": "install it with `pip install numba`",
     "numpy": "",
@@ -16,7 +17,7 @@ _REMEDIES = {
 
 
 @cache
-def _load(name: str) -> tuple[Any, str | None]:
+def _load(name: BackendName) -> tuple[Any, str | None]:
     """A backend, or why there is none."""
     try:
         backend = import_module(f".{name}", __package__)
@@ -45,12 +46,12 @@ def fastest_host_backend() -> HostBackend:
     return backend
 
 
-def backend_problems() -> dict[str, str | None]:
+def backend_problems() -> dict[BackendName, str | None]:
     """For each backend, why it cannot run here, or None if it can."""
     return {name: _load(name)[1] for name in _REMEDIES}
 
 
-def available_backends() -> list[str]:
+def available_backends() -> list[BackendName]:
     """The backends that can run here, fastest first.
 
     >>> "numpy" in gpubox.available_backends()

@@ -2,17 +2,18 @@
 
 from typing import Any
 
-from .._arrays import Array, library_of, no_autograph
+from .._arrays import library_of, no_autograph
 from .._core import frames
 from .._core.arguments import one_of
 from .._core.frames import FORMATS
+from .._core.types import ArrayLike, ArrayT, BoxFormat
 from .._dispatch.elementwise import evaluate, map_boxes
 from ._per_image import gather_with_shape
 
 
 @no_autograph
-def box_convert(boxes: Array, in_fmt: str, out_fmt: str) -> Array:
-    """(..., 4) boxes from one of "xyxy", "xywh", "cxcywh" and "yxyx" to another.
+def box_convert(boxes: ArrayLike[ArrayT], in_fmt: BoxFormat, out_fmt: BoxFormat) -> ArrayT:
+    """(..., 4) `boxes` of `in_fmt` as `out_fmt`: each is "xyxy", "xywh", "cxcywh" or "yxyx".
 
     Rows of 0 and rows of -1 stay as they are, and so stay padding.
 
@@ -30,8 +31,8 @@ def box_convert(boxes: Array, in_fmt: str, out_fmt: str) -> Array:
 
 
 @no_autograph
-def convert_bboxes_to_center_size(bboxes: Array) -> Array:
-    """(..., 4) corners as `cx, cy, w, h`. The encoders take corners and do this themselves.
+def convert_bboxes_to_center_size(bboxes: ArrayLike[ArrayT]) -> ArrayT:
+    """(..., 4) xyxy `bboxes` as `cx, cy, w, h`. The encoders take xyxy and do this themselves.
 
     >>> gpubox.convert_bboxes_to_center_size([0, 0, 10, 20])
     array([ 5., 10., 10., 20.], dtype=float32)
@@ -40,8 +41,8 @@ def convert_bboxes_to_center_size(bboxes: Array) -> Array:
 
 
 @no_autograph
-def normalize_bboxes(bboxes: Array, image_shape: Any) -> Array:
-    """(..., 4) pixel boxes in 0..1.
+def normalize_bboxes(bboxes: ArrayLike[ArrayT], image_shape: Any) -> ArrayT:
+    """(..., 4) `bboxes` in pixels as normalized ones.
 
     `image_shape` is (height, width) or (height, width, channels), or for (B, G, 4) boxes a (B, 2)
     array with one for each image.
@@ -54,8 +55,8 @@ def normalize_bboxes(bboxes: Array, image_shape: Any) -> Array:
 
 
 @no_autograph
-def denormalize_bboxes(bboxes: Array, image_shape: Any) -> Array:
-    """(..., 4) boxes in 0..1 as pixels: the inverse of `normalize_bboxes`.
+def denormalize_bboxes(bboxes: ArrayLike[ArrayT], image_shape: Any) -> ArrayT:
+    """(..., 4) normalized `bboxes` in pixels of `image_shape`: the inverse of `normalize_bboxes`.
 
     >>> gpubox.denormalize_bboxes([0.25, 0.5, 0.5, 1], (100, 200))
     array([ 50.,  50., 100., 100.])

@@ -7,6 +7,7 @@ import numpy as np
 from .._arrays import PLAIN, Array, gpu, library_of, no_autograph
 from .._core import formulas, frames
 from .._core.arguments import height_and_width, number, require_boxes
+from .._core.types import ArrayLike, ArrayT
 from .._core.units import PIXELS_FROM, in_unit, locate, show
 from .._dispatch.elementwise import evaluate
 from .._dispatch.operands import Workspace, gather, shaped_as_boxes, stack_tensors
@@ -15,8 +16,12 @@ from ._per_image import as_setting, gather_with_shape, host_values, is_constant,
 
 @no_autograph
 def flip_boxes(
-    boxes: Array, *, horizontal: Any = True, vertical: Any = False, image_shape: Any = None
-) -> Array:
+    boxes: ArrayLike[ArrayT],
+    *,
+    horizontal: Any = True,
+    vertical: Any = False,
+    image_shape: Any = None,
+) -> ArrayT:
     """Boxes after their image is flipped. Padding stays as it is.
 
     >>> gpubox.flip_boxes([0.0, 0.25, 0.25, 0.5])
@@ -25,7 +30,7 @@ def flip_boxes(
     array([390.,  20., 490., 220.], dtype=float32)
 
     Args:
-        boxes: (..., 4) corners in 0..1, or in pixels if `image_shape` is given.
+        boxes: (..., 4) xyxy: normalized, or in pixels if `image_shape` is given.
         horizontal, vertical: Bools, or for (B, G, 4) boxes (B,) arrays of them.
         image_shape: As for `normalize_bboxes`.
     """
@@ -44,8 +49,8 @@ def flip_boxes(
 
 @no_autograph
 def crop_boxes(
-    boxes: Array, window: Array, *, min_visible: float = 0.25, image_shape: Any = None
-) -> Array:
+    boxes: ArrayLike[ArrayT], window: Array, *, min_visible: float = 0.25, image_shape: Any = None
+) -> ArrayT:
     """Boxes after their image is cropped to `window`, and clipped to it.
 
     A box with less than `min_visible` of its area left becomes a row of zeros, which is padding.
@@ -56,9 +61,9 @@ def crop_boxes(
            [0.  , 0.  , 0.  , 0.  ]])
 
     Args:
-        boxes: (..., 4) corners in 0..1, which come back in 0..1 of the window. If `image_shape` is
-            given they are in pixels, and come back in pixels from the window's corner.
-        window: Corners, always in 0..1: (4,), or (B, 4) for (B, G, 4) boxes. One that reaches past
+        boxes: (..., 4) normalized xyxy, which come back normalized to the window. With
+            `image_shape` they are in pixels, and come back in pixels from the window's corner.
+        window: Always normalized xyxy: (4,), or (B, 4) for (B, G, 4) boxes. One that reaches past
             the image zooms out.
         image_shape: As for `normalize_bboxes`.
     """
@@ -72,10 +77,10 @@ def crop_boxes(
 
 
 @no_autograph
-def uncrop_boxes(boxes: Array, window: Array) -> Array:
-    """Boxes in 0..1 of a window, as 0..1 of the whole image: the inverse of `crop_boxes`.
+def uncrop_boxes(boxes: ArrayLike[ArrayT], window: Array) -> ArrayT:
+    """(..., 4) `boxes` that are normalized to a `window`, as normalized to the whole image.
 
-    Padding stays as it is, and nothing is clipped.
+    It is the inverse of `crop_boxes`. Padding stays as it is, and nothing is clipped.
 
     >>> gpubox.uncrop_boxes([[0.5, 0.25, 1, 0.5]], [0, 0, 0.5, 1])
     array([[0.25, 0.25, 0.5 , 0.5 ]])
@@ -92,7 +97,7 @@ def uncrop_boxes(boxes: Array, window: Array) -> Array:
 
 
 @no_autograph
-def letterbox_window(image_shapes: Any, input_shape: Any) -> Array:
+def letterbox_window(image_shapes: ArrayLike[ArrayT], input_shape: Any) -> ArrayT:
     """The window for `crop_boxes` that fits an image into an input, centred and unstretched.
 
     As in ultralytics, the scaled image is rounded to whole pixels, and an odd pixel of padding

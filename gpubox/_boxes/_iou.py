@@ -11,6 +11,7 @@ from .._arrays import PLAIN, Array, Framework, get_array_module, library_of, no_
 from .._backends import named_backend
 from .._core.arguments import FLOAT32, FLOAT64, contiguous, one_of, require_indexable
 from .._core.formulas import IOU_KINDS, Box, area, intersection, iou_of_areas, unfused
+from .._core.types import ArrayLike, ArrayT, BackendName, IouKind
 from .._core.units import require_float32_precision
 from .._dispatch.call import call
 from .._dispatch.elementwise import evaluate
@@ -21,9 +22,14 @@ from .._dispatch.route import Route
 
 @no_autograph
 def box_iou(
-    a: Array, b: Array, *, kind: str = "iou", aligned: bool = False, backend: str | None = None
-) -> Array:
-    """The overlap of each of (..., N, 4) boxes with each of (..., M, 4), as (..., N, M).
+    a: ArrayLike[ArrayT],
+    b: Array,
+    *,
+    kind: IouKind = "iou",
+    aligned: bool = False,
+    backend: BackendName | None = None,
+) -> ArrayT:
+    """The overlap of each box of `a` with each box of `b`, as (..., N, M).
 
     Leading axes broadcast. The result is float64 if an input is, else float32, and is never NaN
     for coordinates within 1e18. Gradients flow.
@@ -32,8 +38,10 @@ def box_iou(
     array([[0.5, 0. ]], dtype=float32)
 
     Args:
+        a, b: (..., N, 4) and (..., M, 4) xyxy.
         kind: "iou", "giou", "diou", "ciou", or "iof" (the intersection over the area of `a`).
         aligned: Compare row i of `a` with row i of `b` alone, which gives (..., N).
+        backend: As for an `Assigner`.
     """
     one_of(kind, IOU_KINDS, "kind")
     if type(a) is not np.ndarray or type(b) is not np.ndarray:

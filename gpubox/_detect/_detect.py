@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from .._core.arguments import (
 from .._core.formulas import UNIT_LIMIT, Box
 from .._core.ranking import ranking_dtype
 from .._core.results import Detections
+from .._core.types import ArrayLike, ArrayT, BackendName
 from .._core.units import require_float32_precision
 from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.call import call
@@ -38,9 +39,20 @@ MAX_DETECTIONS = 1_000_000  # Results are padded to this many rows an image, at 
 _LEAST_QUERIES = 32
 
 
+class DetectOptions(TypedDict, total=False):
+    """The keywords of `detect` that an `Assigner` does not supply."""
+
+    background: bool | Literal["last"] | None
+    clip: Sequence[float] | None
+    score_threshold: float
+    iou_threshold: float
+    top_k: int | None
+    max_detections: int
+
+
 @no_autograph
 def detect(
-    boxes: Array,
+    boxes: ArrayLike[ArrayT],
     scores: Array,
     anchors: Any = None,
     *,
@@ -51,9 +63,9 @@ def detect(
     iou_threshold: float = 0.45,
     top_k: int | None = None,
     max_detections: int = 200,
-    backend: str | None = None,
+    backend: BackendName | None = None,
     check: bool = True,
-) -> Detections:
+) -> Detections[ArrayT]:
     """A network's outputs as each image's best detections, in the library of `boxes`.
 
     Scores over `score_threshold` are taken from the highest down, by class and then by anchor among
@@ -65,21 +77,24 @@ def detect(
     (array(1, dtype=int32), array([ 1.,  0., 11., 10.], dtype=float32))
 
     Args:
-        boxes: (B, A, 4), or (A, 4) for one image: corners, or offsets if `anchors` are given.
+        boxes: (B, A, 4), or (A, 4) for one image: xyxy, or offsets if `anchors` are given.
         scores: (B, A, C) or (A, C) probabilities, not logits.
         anchors, variances: What offsets are decoded with. `Assigner.detect` keeps them prepared.
         background: True if column 0 is background, "last" if the last column is, as in DETR's
             softmax, and False if none is, as with sigmoid scores. By default, rows must sum to 1,
             and column 0 is background.
-        clip: (height, width) to clip boxes to, in their units: (1, 1) for 0..1.
+        clip: (height, width) to clip boxes to, in their units: (1, 1) if they are normalized.
         top_k: Look at no more than this many scores of a class.
+        max_detections: How many rows each image's results have.
+        backend: As for an `Assigner`.
         check: Refuse scores that are no probabilities, and boxes that are mostly not xyxy. It
             synchronizes once with a GPU.
     """
     if anchors is not None and not isinstance(anchors, PreparedAnchors):
         # A graph can hold only anchors that were prepared before, and preparing downloads them.
         if in_torch_compile() or library_of(anchors).device(anchors) is not None:
-            boxes, anchors = decode_boxes(boxes, anchors, variances), None
+            decoded: Array = decode_boxes(boxes, anchors, variances)
+            boxes, anchors = decoded, None
         else:
             anchors = PreparedAnchors(anchors)
     if isinstance(background, str):

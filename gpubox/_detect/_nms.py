@@ -8,6 +8,7 @@ from .._arrays import Array, gpu, no_autograph
 from .._backends.protocol import Batch
 from .._core.arguments import FLOAT32, INT64, contiguous, iou_above, number, require_indexable
 from .._core.ranking import rankable
+from .._core.types import ArrayLike, ArrayT, BackendName
 from .._dispatch.batch import GroundTruth
 from .._dispatch.call import call
 from .._dispatch.checks import Checks, faults
@@ -19,20 +20,26 @@ _CHECKS = Checks(faults.malformed(), is_batched=False)
 
 @no_autograph
 def nms(
-    boxes: Array,
+    boxes: ArrayLike[ArrayT],
     scores: Array,
     iou_threshold: float,
     *,
     labels: Array = None,
-    backend: str | None = None,
-) -> Array:
+    backend: BackendName | None = None,
+) -> ArrayT:
     """The int64 indices of the boxes that survive suppression, by falling score.
 
-    A box is dropped when its IoU with a better box that was kept is over `iou_threshold`. Scores
-    rank as losses do in `hard_negative_mining`. With `labels`, each class is suppressed alone.
+    A box is dropped when its IoU with a better box that was kept is over `iou_threshold`. It
+    synchronizes with a GPU, for the length of the result.
 
     >>> gpubox.nms([[0, 0, 10, 10], [1, 0, 11, 10], [20, 0, 30, 10]], [0.8, 0.9, 0.3], 0.5)
     array([1, 2])
+
+    Args:
+        boxes: (N, 4) xyxy.
+        scores: (N,). They rank as losses do in `hard_negative_mining`.
+        labels: (N,), to suppress each class alone.
+        backend: As for an `Assigner`.
     """
     threshold = number(iou_threshold, "iou_threshold")
     return call(Suppression(threshold, backend), boxes, scores, labels)[0]

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from .._arrays import Array, Framework, no_autograph
 from .._backends.protocol import FocalBatch, FocalRule
 from .._core.arguments import number, same_shape
 from .._core.losses import ANY_POWER
 from .._core.ranking import ranking_dtype
+from .._core.types import ArrayLike, ArrayT, BackendName, ScalarT
 from .._dispatch.call import call_loss
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
@@ -24,6 +25,33 @@ from ._inputs import (
 from ._traced import traced_focal
 
 
+class _Options(TypedDict, total=False):
+    alpha: float | None
+    gamma: float
+    quality: Array
+    backend: BackendName | None
+
+
+@overload
+def focal_loss(
+    logits: ArrayLike[ScalarT],
+    labels: Array,
+    *,
+    return_gradient: Literal[False] = False,
+    **options: Unpack[_Options],
+) -> ScalarT: ...
+@overload
+def focal_loss(
+    logits: ArrayLike[ArrayT],
+    labels: Array,
+    *,
+    return_gradient: Literal[True],
+    **options: Unpack[_Options],
+) -> tuple[Any, ArrayT]: ...
+@overload
+def focal_loss(
+    logits: Array, labels: Array, *, return_gradient: bool, **options: Unpack[_Options]
+) -> Any: ...
 @no_autograph
 def focal_loss(
     logits: Array,
@@ -33,7 +61,7 @@ def focal_loss(
     gamma: float = 2.0,
     quality: Array = None,
     return_gradient: bool = False,
-    backend: str | None = None,
+    backend: BackendName | None = None,
 ) -> Array:
     """The sum of sigmoid focal loss over all anchors and classes, with no one-hot target.
 
@@ -51,8 +79,10 @@ def focal_loss(
         logits: (B, A, C) or (A, C), with no column for background.
         labels: (B, A) or (A,) integers, as in `Targets.labels`.
         alpha: The weight at a target of 1; at 0 it is `1 - alpha`. None weighs nothing.
+        gamma: How far easy terms are turned down. 0 leaves the cross-entropy.
         quality: Shaped like `labels`: each positive's target in place of 1, within 0..1.
         return_gradient: Give `(loss, gradient)`, for NumPy and CuPy, which record none.
+        backend: As for an `Assigner`.
     """
     operation = FocalLoss(*focal_settings(alpha, gamma), backend)
     return call_loss(operation, logits, labels, quality, return_gradient=return_gradient)

@@ -20,6 +20,7 @@ from .._core.arguments import (
     whole_number,
 )
 from .._core.ranking import ranking_dtype
+from .._core.types import ArrayLike, ArrayT, BackendName
 from .._dispatch.call import call
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
@@ -28,13 +29,13 @@ from ._traced_mining import traced_mining
 
 @no_autograph
 def hard_negative_mining(
-    losses: Array,
+    losses: ArrayLike[ArrayT],
     positive_mask: Array,
     num_negatives_per_positive: float = 3,
     *,
     min_negatives: int = 0,
-    backend: str | None = None,
-) -> Array:
+    backend: BackendName | None = None,
+) -> ArrayT:
     """The bool mask of anchors to train on: all positives, and the negatives of highest loss.
 
     Each row of the last axis is mined alone. With P positives and N negatives it keeps exactly
@@ -48,6 +49,9 @@ def hard_negative_mining(
         losses: (..., A) classification losses.
         positive_mask: A bool mask of the same shape, or labels as in `Targets.labels`, whose
             ignored anchors are never chosen.
+        num_negatives_per_positive: The ratio above.
+        min_negatives: The least that a row keeps, even with no positive.
+        backend: As for an `Assigner`.
     """
     settings = mining_settings(num_negatives_per_positive, min_negatives)
     return call(Mining(*settings, backend), losses, positive_mask)[0]

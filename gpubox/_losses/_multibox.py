@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from .._backends.protocol import Mined, MultiboxBatch
 from .._core.arguments import BOOL, number, require_indexable, same_shape
 from .._core.ranking import ranking_dtype
 from .._core.results import Targets
+from .._core.types import ArrayLike, ArrayT, BackendName, ScalarT
 from .._dispatch.call import call_loss
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
@@ -20,6 +21,40 @@ from ._mining import mining_settings
 from ._traced import per_positive, traced_multibox
 
 
+class _Options(TypedDict, total=False):
+    num_negatives_per_positive: float
+    min_negatives: int
+    alpha: float
+    backend: BackendName | None
+
+
+@overload
+def multibox_loss(
+    logits: ArrayLike[ScalarT],
+    offsets: Array,
+    targets: Targets,
+    *,
+    return_gradient: Literal[False] = False,
+    **options: Unpack[_Options],
+) -> ScalarT: ...
+@overload
+def multibox_loss(
+    logits: ArrayLike[ArrayT],
+    offsets: Array,
+    targets: Targets,
+    *,
+    return_gradient: Literal[True],
+    **options: Unpack[_Options],
+) -> tuple[Any, ArrayT, ArrayT]: ...
+@overload
+def multibox_loss(
+    logits: Array,
+    offsets: Array,
+    targets: Targets,
+    *,
+    return_gradient: bool,
+    **options: Unpack[_Options],
+) -> Any: ...
 @no_autograph
 def multibox_loss(
     logits: Array,
@@ -30,7 +65,7 @@ def multibox_loss(
     min_negatives: int = 0,
     alpha: float = 1.0,
     return_gradient: bool = False,
-    backend: str | None = None,
+    backend: BackendName | None = None,
 ) -> Array:
     """Cross-entropy on mined anchors plus `alpha` times smooth L1 on positives.
 
@@ -51,6 +86,7 @@ def multibox_loss(
         num_negatives_per_positive, min_negatives: As in `hard_negative_mining`, for each image.
         return_gradient: Give `(loss, logits_gradient, offsets_gradient)`, for NumPy and CuPy,
             which record none.
+        backend: As for an `Assigner`.
     """
     require_targets(targets, "multibox_loss")
     settings = multibox_settings(num_negatives_per_positive, min_negatives, alpha)

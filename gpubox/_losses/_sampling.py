@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arrays import Array, library_of, no_autograph, to_plain
 from .._core.arguments import BOOL, number, require_indexable, whole_number
+from .._core.types import ArrayLike, ArrayT, BackendName
 from .._dispatch.call import call
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
@@ -16,13 +17,13 @@ from ._mining import signed_labels
 
 @no_autograph
 def sample_balanced(
-    labels: Array,
+    labels: ArrayLike[ArrayT],
     count: int = 256,
     positive_fraction: float = 0.5,
     *,
     seed: Any,
-    backend: str | None = None,
-) -> Array:
+    backend: BackendName | None = None,
+) -> ArrayT:
     """The bool mask of a uniform sample of each image's positives, filled up with negatives.
 
     Each row of the last axis is sampled alone. It keeps up to `int(count * positive_fraction)`
@@ -36,8 +37,10 @@ def sample_balanced(
     Args:
         labels: (..., A), as in `Targets.labels`, whose ignored anchors are never chosen; or a bool
             mask of the positives.
+        count, positive_fraction: The size of a row's sample, and the most of it that is positive.
         seed: An integer of up to 64 bits: give each step another, such as its number. In a compiled
             step or a CUDA graph, pass an integer array without axes.
+        backend: As for an `Assigner`.
     """
     count = whole_number(count, "count", 0)
     require_indexable(count, "samples")

@@ -1,7 +1,7 @@
 """Anchors of well-known detectors, the builders behind them, and fitting.
 
-Anchors are ordered by level (fine to coarse), row, column, then box within the cell. They are in
-0..1 unless `pixels=True`.
+Anchors are ordered by level (fine to coarse), row, column, then box within the cell. They are
+normalized unless `pixels=True`.
 """
 
 from ._anchors import Anchors

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._arrays import aligned, no_compilers
 from .._core.arguments import height_and_width, number
@@ -16,8 +17,8 @@ from ._from_points import find_levels, read_points
 class Anchors:
     """A set of anchors and its layout. gpubox takes it as an array; elsewhere use `.boxes`."""
 
-    boxes: np.ndarray[Any, Any]
-    """(A, 4) float32 corners."""
+    boxes: NDArray[np.float32]
+    """(A, 4) float32 xyxy."""
     grids: tuple[tuple[int, int], ...]
     """Each level's (rows, columns)."""
     per_cell: tuple[int, ...]
@@ -29,7 +30,7 @@ class Anchors:
     spacing: tuple[tuple[float, float, float, float], ...] | None = None
     """For each level, the x and y of its first centre and of a step to the next, in pixels."""
     pixels: bool = False
-    """Whether `boxes` is in pixels, and not in 0..1."""
+    """Whether `boxes` is in pixels, and not normalized."""
 
     @staticmethod
     @no_compilers

@@ -49,6 +49,7 @@ def ssd(
         steps: Each level's distance between cells in pixels, (y, x) or one number for both. By
             default the cells span the image.
         clip: Cap width and height at the image's, as torchvision does.
+        pixels: Give the boxes in pixels, and not normalized.
     """
     height, width = height_and_width(image_shape)
     _require_lists(grids=grids, sizes=sizes, ratios=ratios, steps=steps)
@@ -84,7 +85,7 @@ def grid(
     Anchors(2112 boxes, grids=((24, 32), (12, 16)), per_cell=(2, 3))
 
     Args:
-        image_shape, grids, steps: As for `ssd`.
+        image_shape, grids, steps, pixels: As for `ssd`.
         sizes: For each level, one size or several: the root of the area, in pixels.
         ratios: Height over width. One list for all levels, or a list for each.
         offset: Where in its cell an anchor is centred, from 0 to 1.
@@ -122,7 +123,7 @@ def points(
     Anchors(8400 boxes, grids=((80, 80), (40, 40), (20, 20)), per_cell=(1, 1, 1))
 
     Args:
-        image_shape: The network's input, (height, width).
+        image_shape, pixels: As for `ssd`.
         strides: Each level's, in pixels, from fine to coarse.
         offset: Where in its cell a point is: 0.5 for YOLO, 0 for FCOS and ATSS.
         scale: 8 for ATSS, which compares boxes with these squares.
@@ -147,7 +148,7 @@ def from_shapes(
     Anchors(54 boxes, grids=((4, 6), (2, 3)), per_cell=(2, 1))
 
     Args:
-        image_shape: The network's input, (height, width).
+        image_shape, pixels: As for `ssd`.
         strides: Each level's distance between cells, in pixels. The cells cover the image.
         shapes: For each level, a list of (width, height) in pixels.
     """

@@ -37,8 +37,8 @@ def fit(
     array([ True,  True])
 
     Args:
-        boxes: A `Dataset`, or (N, 4) corners in 0..1. Rows without area are passed over.
-        image_shape, strides: As for `from_shapes`.
+        boxes: A `Dataset`, or (N, 4) normalized xyxy. Rows without area are passed over.
+        image_shape, strides, pixels: As for `from_shapes`.
         per_cell: How many shapes a level has: one number, or one for each level.
         seed: The same seed gives the same anchors.
         letterbox: Fit a dataset's images letterboxed into `image_shape`, not stretched to it.

@@ -188,6 +188,8 @@ class Dataset:
     ) -> NDArray[np.float32]:
         """Crowds, and difficult boxes if `difficult="ignore"`, as `batch` gives boxes: `(B, R, 4)`.
 
+        `indices` and `letterbox` are as for `batch`.
+
         >>> gpubox.load("examples/sample_coco").ignore_regions([0])
         array([[[0.  , 0.  , 1.  , 0.25]]], dtype=float32)
         """
@@ -251,7 +253,7 @@ class Dataset:
         return self._shapes
 
     def shapes_of(self, indices: Indices) -> NDArray[np.int32]:
-        """`image_shapes[indices]`, which for YOLO needs only these images.
+        """The `image_shapes` at `indices`. For YOLO it needs only these images.
 
         >>> gpubox.load("examples/sample_coco").shapes_of([0])
         array([[100, 200]], dtype=int32)
@@ -281,7 +283,9 @@ class Dataset:
     def check_image_sizes(self, *, progress: bool = False) -> list[Finding]:
         """The images whose file has another size than stated. They go into the report as well.
 
-        >>> gpubox.load("examples/sample").check_image_sizes(progress=False)  # True shows a bar.
+        `progress` shows a bar on a terminal.
+
+        >>> gpubox.load("examples/sample").check_image_sizes()
         []
         """
         self.report.wrong_size = wrong_sizes(self._table, progress)

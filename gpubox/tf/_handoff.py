@@ -12,11 +12,11 @@ from .._dispatch.operands import is_live
 
 @no_autograph
 def to_tf(x: Any) -> Any:
-    """An array, or a tuple of them such as `Targets`, as TensorFlow tensors on the same device.
+    """An array `x`, or a tuple of them such as `Targets`, as TensorFlow tensors on its device.
 
     On the host, a tensor shares the memory of an array that is contiguous, writable and 64-byte
     aligned, as gpubox's results are: do not write to that array afterwards. Any other is copied.
-    On a GPU this waits for the array's stream and copies within the GPU; int32 goes to the host.
+    On a GPU this synchronizes the array's stream and copies there; int32 goes to the host.
 
     >>> gpubox.tf.to_tf(np.arange(3.0))
     <tf.Tensor: shape=(3,), dtype=float64, numpy=array([0., 1., 2.])>
@@ -55,10 +55,10 @@ def _from_host(array: Array) -> Array:
 
 @no_autograph
 def from_tf(t: Any) -> Any:
-    """An eager tensor, or a tuple of them such as `Targets`, as NumPy or CuPy arrays.
+    """An eager tensor `t`, or a tuple of them such as `Targets`, as NumPy or CuPy arrays.
 
     On the host the array is a read-only view, which keeps the tensor's memory alive. On a GPU this
-    waits for TensorFlow and copies within the GPU. The array is outside any gradient tape.
+    synchronizes with TensorFlow and copies there. The array is outside any gradient tape.
 
     >>> gpubox.tf.from_tf(gpubox.tf.to_tf([1, 2]))
     array([1, 2])

@@ -12,7 +12,7 @@ __all__ = ["FocalLoss", "MultiboxLoss", "pack"]
 
 @no_autograph
 def pack(targets: Targets) -> Array:
-    """`gpubox.keras.pack`, as a TensorFlow tensor whatever the targets' library.
+    """`gpubox.keras.pack` of `targets`, as a TensorFlow tensor whatever their library.
 
     >>> assign = gpubox.Assigner([[0, 0, 10, 10]])
     >>> gpubox.tf.pack(assign([[5, 0, 15, 10]], [7])).numpy()

@@ -1,6 +1,7 @@
 """Kernels inside compiled steps: `torch.compile`, `torch.export`, JAX and `tf.function`."""
 
 import gc
+import pickle
 import sys
 
 import jax
@@ -72,6 +73,25 @@ def test_torch_export_gives_an_op_that_passes_opcheck(name):
     torch.library.opcheck(op, arguments)
     synchronizes = name.startswith(("detect", "nms"))
     assert (torch.Tag.cudagraph_unsafe in op.tags) == synchronizes
+
+
+@pytest.mark.parametrize("kind", [gpubox.Targets, gpubox.BoxTargets, gpubox.Detections])
+def test_results_keep_their_class_as_pytrees(kind):
+    class Rebuild(torch.nn.Module):
+        def forward(self, given):
+            return kind(*(part + 1 for part in given))
+
+    given = kind[np.ndarray](*np.arange(2 * len(kind._fields), dtype="f4").reshape(-1, 2))
+    tensors, rebuild = kind(*map(torch.tensor, given)), Rebuild().forward
+    for found in (
+        jax.jit(rebuild)(given),
+        whole_graph(rebuild)(tensors),
+        torch.export.export(Rebuild(), (tensors,)).module()(tensors),
+        next(iter(tf.data.Dataset.from_tensors(given).map(rebuild))),
+        pickle.loads(pickle.dumps(rebuild(given))),
+    ):
+        assert type(found) is kind
+        np.testing.assert_array_equal([np.asarray(part) for part in found], np.add(given, 1))
 
 
 def test_an_exported_program_runs_in_another_process(tmp_path):

@@ -2,8 +2,10 @@
 
 import ast
 import doctest
+import inspect
 import re
 from importlib import import_module
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -14,6 +16,15 @@ from tests.support.processes import ROOT
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCOPE = {"gpubox": gpubox, "np": np}
 FRAMEWORK = re.compile(r"(^|>>> )(import|from) (jax|keras|tensorflow|torch)|>>> .*\btf\b", re.M)
+
+FIELD_DOCS = {
+    (node.name, field.target.id)
+    for path in ROOT.glob("gpubox/**/*.py")
+    for node in ast.parse(path.read_text("utf-8")).body
+    if isinstance(node, ast.ClassDef)
+    for field, after in pairwise(node.body)
+    if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
+}
 
 
 def with_examples(paths):
@@ -61,6 +72,58 @@ def test_links_lead_somewhere():
     ]
     assert links
     assert [link for link in links if not link.exists()] == []
+
+
+def public_calls(module):
+    """Its functions and classes, and the methods that those have from gpubox."""
+    not_for_users = "call", "get_config", "add_bad_file"  # Keras and the readers call them.
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.isfunction(value):
+            yield name, value
+        elif inspect.isclass(value) and not issubclass(value, Exception):
+            yield name, value
+            for own, method in inspect.getmembers(value, inspect.isfunction):
+                is_public = own == "__call__" or not own.startswith("_")
+                if (
+                    is_public
+                    and method.__module__.startswith("gpubox")
+                    and own not in not_for_users
+                ):
+                    yield f"{name}.{own}", method
+
+
+def what_is_missing(call):
+    text = inspect.getdoc(call) or ""
+    section = "".join(re.split(r"\n(?:Args|Attributes):\n", text)[1:])
+    headings = re.findall(r"^    ([\w, *]+):", section, re.M)
+    named = re.findall(r"\w+", " ".join([*headings, *re.findall(r"`(\w+)`", text)]))
+    if hasattr(call, "_fields") or call in (gpubox.Anchors, gpubox.voc.Report):
+        fields = [name for name in call.__annotations__ if name not in named]
+        return [name for name in fields if (call.__name__, name) not in FIELD_DOCS]
+    signature = inspect.signature(call)
+    # A `Dataset` comes from `load`, and the example alone shows what `get_array_module` takes.
+    arguments = () if call in (gpubox.Dataset, gpubox.get_array_module) else signature.parameters
+    missing = [name for name in arguments if name not in (*named, "self")]
+    if signature.return_annotation is signature.empty:
+        missing.append("the result's type")
+    if not any(example.want for example in doctest.DocTestParser().get_examples(text)):
+        missing.append("an example that shows a result")
+    return missing
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        *(f"gpubox{name}" for name in ("", ".anchors", ".coco", ".voc", ".yolo")),
+        pytest.param("gpubox.keras", marks=pytest.mark.needs("keras", "tensorflow")),
+        pytest.param("gpubox.tf", marks=pytest.mark.needs("tensorflow")),
+    ],
+)
+def test_public_calls_give_arguments_results_and_an_example(module):
+    missing = {name: what_is_missing(call) for name, call in public_calls(import_module(module))}
+    assert missing
+    assert {name: what for name, what in missing.items() if what} == {}
 
 
 def test_the_reference_names_everything_public():
