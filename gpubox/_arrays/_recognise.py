@@ -58,7 +58,9 @@ def get_array_module(x: Array) -> ModuleType:
 def leading_array(x: Any) -> Array:
     """The array whose library and device a call follows: `x`, or the first array in a list."""
     if isinstance(x, (list, tuple)):
-        return next((item for item in x if _is_array(item)), x)
+        for item in x:  # torch 2.8 cannot trace `next` with a default.
+            if _is_array(item):
+                return item
     return x
 
 

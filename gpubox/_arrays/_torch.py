@@ -34,11 +34,29 @@ _NAMESPACE = SimpleNamespace(
     **{name: getattr(compat, name) for name in compat.__all__ if name.isidentifier()}
     # array-api-compat makes a tensor of a number, which on a GPU is an upload.
     | {
+        # torch 2.8 cannot trace its own.
+        "cumulative_sum": lambda x, axis, dtype=None: x.cumsum(axis, dtype=dtype),
         "maximum": _taking_numbers(torch.maximum, torch.clamp_min),
         "minimum": _taking_numbers(torch.minimum, torch.clamp_max),
         "unstack": lambda x, axis=0: x.unbind(axis),  # Its own fails under `vmap`.
     }
 )
+
+
+class _Bits(torch.autograd.Function):
+    """`x.view(dtype)`, for which `vmap` in torch 2.4 has no rule."""
+
+    @staticmethod
+    def forward(x: Array, dtype: Any) -> Array:
+        return x.view(dtype)
+
+    @staticmethod
+    def setup_context(*_: Any) -> None:
+        """There is no gradient."""
+
+    @staticmethod
+    def vmap(_: Any, axes: Any, x: Array, dtype: Any) -> tuple[Array, int]:
+        return _Bits.apply(x, dtype), axes[0]
 
 
 class Torch(Framework):
@@ -130,6 +148,8 @@ class Torch(Framework):
         return own[..., 0] * torch.where(labels > last, torch.nan, -1.0)
 
     def reinterpret(self, x: Array, dtype: Any) -> Array:
+        if not torch.compiler.is_dynamo_compiling() and under_torch_func():
+            return _Bits.apply(x.detach(), dtype)
         return x.detach().view(dtype)
 
 

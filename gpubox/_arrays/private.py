@@ -40,6 +40,13 @@ def torch_fake_tensor_type() -> type:
     return FakeTensor
 
 
+def torch_assume(condition: bool) -> None:
+    """Tell Dynamo something about a size that it does not know. It is checked at run time."""
+    import torch
+
+    torch._check(condition)
+
+
 def tensorflow_tape_test() -> Callable[[], bool]:
     """The test for whether a gradient tape or a forward accumulator is open."""
     from tensorflow.python.eager.record import could_possibly_record

@@ -72,7 +72,7 @@ def _to_float(value: Any, name: str) -> float:
     if isinstance(value, (int, float)):
         return float(value) if abs(value) < 1e308 else math.inf
     is_scalar = hasattr(value, "__float__") and getattr(value, "shape", ()) == ()
-    if not is_scalar or isinstance(value, str | np.complexfloating):
+    if not is_scalar or isinstance(value, (str, np.complexfloating)):
         raise TypeError(f"{name} must be a number, got {value!r}")
     return float(value)
 
@@ -88,7 +88,8 @@ def whole_number(value: Any, name: str, low: int) -> int:
 
 
 def one_of(value: Any, choices: Collection[Any], name: str) -> None:
-    if not isinstance(value, str | None) or value not in choices:
+    # Dynamo in torch 2.8 cannot trace a union of types.
+    if not isinstance(value, (str, type(None))) or value not in choices:
         raise ValueError(f"{name} must be one of {list(choices)}, got {value!r}")
 
 

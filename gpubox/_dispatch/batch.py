@@ -19,7 +19,7 @@ def is_ragged(boxes: Any) -> bool:
         return False
     first = boxes[0]
     if isinstance(first, (list, tuple)):
-        return not first or isinstance(first[0], list | tuple) or np.ndim(first[0]) > 0
+        return not first or isinstance(first[0], (list, tuple)) or np.ndim(first[0]) > 0
     shape = tuple((first if hasattr(first, "shape") else to_plain(first, "boxes")).shape)
     return len(shape) > 1 or shape == (0,)
 

@@ -128,8 +128,11 @@ def as_operand(library: Library, x: Array, name: str) -> Array:
 def broadcast_shape(**shapes: tuple[Any, ...]) -> tuple[int, ...]:
     """The shape that these broadcast to. A size that is unknown while tracing counts as 1."""
     known = [[size if isinstance(size, int) else 1 for size in s] for s in shapes.values()]
-    try:
-        return np.broadcast_shapes(*known)
-    except ValueError:
-        listed = " and ".join(f"{name} {tuple(shape)}" for name, shape in shapes.items())
-        raise ValueError(f"the shapes of {listed} do not broadcast") from None
+    result = []
+    for axis in range(-max([len(shape) for shape in known]), 0):  # torch 2.8 cannot trace NumPy's.
+        sizes = [shape[axis] for shape in known if len(shape) >= -axis and shape[axis] != 1] or [1]
+        if any(size != sizes[0] for size in sizes):
+            listed = " and ".join(f"{name} {tuple(shape)}" for name, shape in shapes.items())
+            raise ValueError(f"the shapes of {listed} do not broadcast")
+        result.append(sizes[0])
+    return tuple(result)

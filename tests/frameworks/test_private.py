@@ -1,9 +1,16 @@
 """Each private name of another library that gpubox uses still does what it is used for."""
 
+import pytest
 import tensorflow as tf
 import torch
 
 from gpubox._arrays import private
+
+
+def test_torch_checks_an_assumption():
+    private.torch_assume(True)
+    with pytest.raises(RuntimeError):
+        private.torch_assume(False)
 
 
 def test_autograph_heeds_the_mark():

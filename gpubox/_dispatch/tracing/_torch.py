@@ -11,7 +11,6 @@ from ..._arrays._torch import LIBRARY as TORCH
 from ..._arrays._torch import under_torch_func
 from ..operation import Operation, execute
 from ._torch_gradients import gradients
-from ._torch_op import record
 
 outside_the_graph = torch.compiler.disable(execute)
 
@@ -27,6 +26,12 @@ def refusal(operation: Operation) -> TypeError:
         "torch.func and torch.jit.trace cannot trace this call, though torch.compile can. Make it "
         "outside the compiled function, on the tensors that go in or come out"
     )
+
+
+def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
+    from . import _torch_op  # Only now, since it needs a later torch than autograd does.
+
+    return _torch_op.record(operation, given)
 
 
 def differentiates_kernels(operation: Operation, tensors: Sequence[Array]) -> bool:

@@ -14,18 +14,23 @@ import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..._arrays import Array, leading_array
+from ..._arrays import Array, leading_array, private
 from ..._arrays._torch import LIBRARY as TORCH
+from ..._arrays.versions import require_version
 from ..anchors import PreparedAnchors, find_anchors
 from ..operation import Operation, execute
 from ._torch_format import describe, parse
 from ._torch_gradients import gradients
 from .arguments import flatten, result_specs, unflatten
 
+require_version("torch.compile", torch.__version__)
+
 # A CUDA graph holds the addresses of an operation's anchors and reports, and torch may replay it
 # for any equal assigner. So these stay for as long as torch's own graphs do.
 _operations: dict[tuple[str, str | None], Operation] = {}
 _carried_anchors = WeakIdKeyDictionary()
+
+_CAN_FREE_ONE_AXIS = torch.__version__ >= "2.14"
 
 
 def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
@@ -50,12 +55,17 @@ def free_row_counts(operation: Operation, given: Sequence[Any]) -> None:
     It would compile anew for each place in the list that holds an image with no box or with one.
     It decides when it first looks at a tensor, so the setting need last no longer than that.
     """
-    before = _swap_unbacked_sources(r".*\]:0")
+    before = _swap_unbacked_sources(r".*\]:0" if _CAN_FREE_ONE_AXIS else r".*\]$")
     if given[0] and isinstance(given[0][0], torch.Tensor):  # Then no list holds bare numbers.
         for name, images in zip(operation.arguments, given, strict=True):
             if name in operation.ragged and isinstance(images, (list, tuple)):
                 for image in images:
-                    isinstance(image, torch.Tensor)
+                    if (
+                        isinstance(image, torch.Tensor)
+                        and image.ndim == 2
+                        and not _CAN_FREE_ONE_AXIS
+                    ):
+                        private.torch_assume(image.shape[1] == 4)
     _swap_unbacked_sources(before)
 
 
