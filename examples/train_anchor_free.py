@@ -28,7 +28,7 @@ def layer(inputs, outputs, stride=1):
 
 
 class Detector(nn.Module):
-    """For each of `POINTS`, a box in 0..1 and a logit for each class."""
+    """For each of `POINTS`, a normalized box and a logit for each class."""
 
     def __init__(self, classes):
         super().__init__()
@@ -130,7 +130,7 @@ def train(model, data, steps, batch_size, compiled=True):
 
 @torch.no_grad()
 def detect(model, data, indices):
-    """The detections in these images, in 0..1 of the network's input."""
+    """The detections in these images, normalized to the network's input."""
     pictures = as_tensor([letterboxed(data.image_path(i)) for i in indices])
     predicted, logits = model.eval()(pictures.to(model.cells.device))
     return gpubox.detect(predicted, logits.sigmoid(), background=False, iou_threshold=0.5)

@@ -10,7 +10,7 @@ NOWHERE = np.array([1, 1, -1, -1], np.float32) * COORDINATE_LIMIT
 
 
 def arrange(columns: Array, tile: int) -> tuple[Array, Array]:
-    """The (4, slots) corners in whole tiles of that many, and the anchor in each slot or -1."""
+    """The (4, slots) xyxy in whole tiles of that many, and the anchor in each slot or -1."""
     x1, y1, x2, y2 = columns
     shape_of, populations = _classify(np.log2(x2 - x1), np.log2(y2 - y1), tile)
     x, y = _to_unit(x1 + x2), _to_unit(y1 + y2)
@@ -21,9 +21,9 @@ def arrange(columns: Array, tile: int) -> tuple[Array, Array]:
 
     ends, spare = np.cumsum(populations), -populations % tile
     anchor_of = np.insert(order, np.repeat(ends, spare), -1)
-    corners = columns.take(anchor_of, axis=1)
-    corners[:, anchor_of < 0] = NOWHERE[:, None]
-    return corners, anchor_of
+    xyxy = columns.take(anchor_of, axis=1)
+    xyxy[:, anchor_of < 0] = NOWHERE[:, None]
+    return xyxy, anchor_of
 
 
 def _classify(log_width: Array, log_height: Array, tile: int) -> tuple[Array, Array]:

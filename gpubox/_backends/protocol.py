@@ -291,7 +291,7 @@ class Backend(Protocol):
     ) -> Any:
         """Fill boxes (B, D, 4), scores (B, D), labels (B, D) and counts (B,).
 
-        `boxes` is (B, A, 4) float32: offsets from (A, 4) `anchors`, or corners if those are None.
+        `boxes` is (B, A, 4) float32: offsets from (A, 4) `anchors`, or xyxy if those are None.
         `scores` is (B, A, C) and readable. What is not `is_detectable` is dropped, after `top_k`
         has counted it. The finding is a score that `is_misread`, or such a sum.
         """

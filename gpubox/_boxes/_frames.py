@@ -91,7 +91,7 @@ def uncrop_boxes(boxes: ArrayLike[ArrayT], window: Array) -> ArrayT:
         real = values[formulas.is_valid_box(np.moveaxis(values, -1, 0))]
         if len(real) and np.median(real[:, :2] + real[:, 2:]) / 2 > formulas.UNIT_LIMIT:
             raise ValueError(
-                "boxes seem to be in pixels, and must be in 0..1: use normalize_bboxes"
+                "boxes seem to be in pixels, and must be normalized: use normalize_bboxes"
             )
     return evaluate(space, frames.uncrop, arrays, numbers)
 
@@ -140,7 +140,7 @@ def _gather(image_shape: Any, **operands: Any) -> tuple[Workspace, list[Array], 
     ):
         real = boxes[formulas.is_valid_box(np.moveaxis(boxes, -1, 0))]
         if len(real) and in_unit(real.min(), real.max()):
-            raise ValueError("all boxes seem to be in 0..1, so leave image_shape out")
+            raise ValueError("all boxes seem to be normalized, so leave image_shape out")
     return space, arrays, sides
 
 
@@ -163,10 +163,10 @@ def _gather_with_window(
 def _check_window(window: Array) -> None:
     require_boxes(window.shape, "window")
     if not formulas.is_valid_box(window.T).all():
-        raise ValueError(f"window must be corners x1 < x2 and y1 < y2, got {window.tolist()}")
+        raise ValueError(f"window must be xyxy, with x1 < x2 and y1 < y2, got {window.tolist()}")
     if (window[..., 2:] - window[..., :2]).min(axis=-1).max(initial=0) > frames.WINDOW_LIMIT:
         raise ValueError(
-            f"window {window.tolist()} seems to be in pixels, and must be in 0..1: "
+            f"window {window.tolist()} seems to be in pixels, and must be normalized: "
             "use normalize_bboxes on it"
         )
 
@@ -178,5 +178,5 @@ def _refuse_pixels(boxes: Array, _: Array) -> None:
         place = tuple(np.argwhere(in_pixels)[0])
         raise ValueError(
             f"boxes: {locate(place)}, {show(boxes[place])}, seems to be in pixels. "
-            "Pass image_shape=(height, width), or boxes in 0..1"
+            "Pass image_shape=(height, width), or normalized boxes"
         )

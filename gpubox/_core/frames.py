@@ -50,8 +50,8 @@ def seems_in_pixels(box: Box) -> Any:
 
 def flip(xp: Any, box: Box, horizontal: Any, vertical: Any, height: Any, width: Any) -> Box:
     x1, y1, x2, y2 = box
-    real = ~is_padding(box)
-    across, down = real & (horizontal != 0), real & (vertical != 0)
+    is_valid = ~is_padding(box)
+    across, down = is_valid & (horizontal != 0), is_valid & (vertical != 0)
     return (
         xp.where(across, width - x2, x1),
         xp.where(down, height - y2, y1),
@@ -61,7 +61,7 @@ def flip(xp: Any, box: Box, horizontal: Any, vertical: Any, height: Any, width: 
 
 
 def flip_unit(xp: Any, box: Box, horizontal: Any, vertical: Any) -> Box:
-    """For a box in 0..1. One in pixels gives NaN, which shows even where nothing can be raised."""
+    """For a normalized box. One in pixels gives NaN, which shows where nothing can be raised."""
     return choose(xp, seems_in_pixels(box), _UNKNOWN, flip(xp, box, horizontal, vertical, 1, 1))
 
 
@@ -84,13 +84,13 @@ def unless_malformed(xp: Any, box: Box, window: Box, result: Box) -> Box:
 
 
 def crop(xp: Any, box: Box, window: Box, min_visible: Any, height: Any, width: Any) -> Box:
-    """For a box in pixels and a window in 0..1."""
+    """For a box in pixels and a normalized window."""
     cropped = cut(xp, box, denormalize(xp, window, height, width), min_visible)
     return unless_malformed(xp, box, window, cropped)
 
 
 def crop_unit(xp: Any, box: Box, window: Box, min_visible: Any) -> Box:
-    """For a box in 0..1. One in pixels gives NaN."""
+    """For a normalized box. One in pixels gives NaN."""
     height, width = window[3] - window[1], window[2] - window[0]
     cropped = normalize(xp, cut(xp, box, window, min_visible), height, width)
     return unless_malformed(xp, box, window, choose(xp, seems_in_pixels(box), _UNKNOWN, cropped))

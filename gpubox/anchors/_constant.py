@@ -21,8 +21,8 @@ def constant_when_compiled(build: Callable[P, Anchors]) -> Callable[P, Anchors]:
         if not in_torch_compile():
             return build(*args, **kwargs)
         # A constant can be a tensor or plain Python values, but no other object.
-        corners, *layout = _built(build, *args, **kwargs)
-        return Anchors(corners.numpy(), *layout)
+        boxes, *layout = _built(build, *args, **kwargs)
+        return Anchors(boxes.numpy(), *layout)
 
     return call
 

@@ -73,8 +73,8 @@ def fit_shapes(
         Level((columns, rows), (x / 2, y / 2), (x, y), count)
         for (rows, columns), (x, y), count in zip(grids, steps, counts, strict=True)
     ]
-    real = _real_boxes(boxes, image_shape if letterbox else None)
-    found = best_shapes(real, levels, threshold, whole_number(seed, "seed", 0))
+    valid = _valid_boxes(boxes, image_shape if letterbox else None)
+    found = best_shapes(valid, levels, threshold, whole_number(seed, "seed", 0))
     return [
         sorted(
             ((float(f"{w:.3g}"), float(f"{h:.3g}")) for w, h in own * (width, height)),
@@ -84,21 +84,21 @@ def fit_shapes(
     ]
 
 
-def _real_boxes(source: Any, letterbox: Sequence[int] | None) -> Array:
+def _valid_boxes(source: Any, letterbox: Sequence[int] | None) -> Array:
     if hasattr(source, "all_boxes"):  # A dataset, whose layer lies above this one.
         source = source.all_boxes(letterbox=letterbox)
     elif letterbox is not None:
         raise ValueError("letterbox needs a Dataset, which knows the shapes of its images")
     boxes = to_numpy(source, "boxes")
     if boxes.ndim < 2 or boxes.shape[-1] != 4:
-        raise ValueError(f"boxes must be a Dataset or (N, 4) corners, got shape {boxes.shape}")
+        raise ValueError(f"boxes must be a Dataset or (N, 4) xyxy, got shape {boxes.shape}")
     boxes = boxes.reshape(-1, 4).astype(np.float32)
     sides = boxes[:, 2:] - boxes[:, :2]
     if not np.isfinite(boxes).all() or (sides < 0).any():
-        raise ValueError("boxes must be finite corners, with x1 <= x2 and y1 <= y2")
+        raise ValueError("boxes must be finite xyxy, with x1 <= x2 and y1 <= y2")
     if np.abs(boxes).max(initial=0) > UNIT_LIMIT:
         raise ValueError(
-            "the boxes seem to be in pixels, but must be in 0..1: use normalize_bboxes"
+            "the boxes seem to be in pixels, but must be normalized: use normalize_bboxes"
         )
     boxes = boxes[sides[:, 0] * sides[:, 1] > 1e-30]
     if not len(boxes):

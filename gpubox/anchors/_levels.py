@@ -1,4 +1,4 @@
-"""The grids that anchors lie on, in 0..1."""
+"""The grids that anchors lie on, in normalized units."""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""The anchor shapes under which most boxes pass a threshold. All lengths are in 0..1.
+"""The anchor shapes under which most boxes pass a threshold. All lengths are normalized.
 
 Of the anchors with one shape, the one in the nearest cell overlaps a box most. So a box is only a
 width, a height and its distance to that cell on each level, and choosing shapes is a covering
@@ -38,9 +38,9 @@ class Sample:
     """Boxes, with their distances to the nearest cell of each level."""
 
     def __init__(self, boxes: Floats, levels: Sequence[Level]) -> None:
-        corners = np.ascontiguousarray(boxes.T, np.float32)
-        centres = (corners[:2] + corners[2:]) / 2
-        self.sides = corners[2:] - corners[:2]
+        xyxy = np.ascontiguousarray(boxes.T, np.float32)
+        centres = (xyxy[:2] + xyxy[2:]) / 2
+        self.sides = xyxy[2:] - xyxy[:2]
         self.areas = self.sides[0] * self.sides[1]
         self._distances = []
         for level in levels:

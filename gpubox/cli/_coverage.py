@@ -42,9 +42,9 @@ def measure(data: Dataset, matcher: Matcher) -> Coverage:
     parts = []
     for images in matcher.batches(data):
         padded, labels = data.batch(images, letterbox=matcher.letterbox)
-        real = labels > 0
-        boxes, outcomes = padded[real], matcher.matches(padded).outcomes[real]
-        parts.append(Coverage(labels[real], boxes, _best_iou(boxes, matcher.anchors), outcomes))
+        is_valid = labels > 0
+        boxes, outcomes = padded[is_valid], matcher.matches(padded).outcomes[is_valid]
+        parts.append(Coverage(labels[is_valid], boxes, _best_iou(boxes, matcher.anchors), outcomes))
     return Coverage(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -104,7 +104,7 @@ def read(tree: Tree, request: Request) -> Table:
 
 def _refuse_xyxy(table: Table) -> None:
     """xyxy in place of xywh would pass for large boxes that need clipping."""
-    x, y, far_x, far_y = table.rows.corners.T
+    x, y, far_x, far_y = table.rows.xyxy.T
     assert table.sizes is not None
     with np.errstate(all="ignore"):
         if not ((far_x >= 2 * x) & (far_y >= 2 * y)).all():
@@ -114,7 +114,7 @@ def _refuse_xyxy(table: Table) -> None:
     beyond = int(((far_x > width) | (far_y > height)).sum())
     if would_fit and beyond > max(2, len(x) / 5):
         raise AnnotationError(
-            f"the boxes in {table.sources[0]!r} look like corners (xyxy), but COCO has xywh: "
+            f"the boxes in {table.sources[0]!r} look like xyxy, but COCO has xywh: "
             f"read that way, {beyond:,} of {len(x):,} pass the border"
         )
 

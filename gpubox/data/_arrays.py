@@ -22,14 +22,14 @@ def table_of(boxes: Any, labels: Any, image_shapes: Any, names: Sequence[str]) -
     parts = [_image(k, *pair) for k, pair in enumerate(zip(boxes, labels, strict=True))]
     xyxy, classes = map(np.concatenate, zip(*parts, strict=True))
     images, numbers = numbered_within([len(own) for _, own in parts])
-    real = xyxy.any(axis=1)
+    is_valid = xyxy.any(axis=1)
     named = [label for label, name in enumerate(names, 1) if name]
     for wrong, problem in (
         (~np.isfinite(xyxy).all(axis=1), "is not finite"),
         ((xyxy[:, 2:] < xyxy[:, :2]).any(axis=1), "is not xyxy: x1, y1, x2, y2"),
         (~np.isin(classes, named), f"has no class: labels are 1..{len(names)}"),
     ):
-        for row in np.flatnonzero(wrong & real)[:1]:
+        for row in np.flatnonzero(wrong & is_valid)[:1]:
             box = f"{xyxy[row].tolist()} with label {classes[row]:g}"
             raise ValueError(f"image {images[row]}, row {numbers[row] - 1}: {box} {problem}")
 
@@ -42,7 +42,7 @@ def table_of(boxes: Any, labels: Any, image_shapes: Any, names: Sequence[str]) -
         files=[f"image {image}" for image in ids],
         pictures=[Picture((), image, "") for image in ids],
         sizes=_sizes(image_shapes, len(ids)),
-        rows=Rows.of(images[real], numbers[real], classes[real] - 1, xyxy[real]),
+        rows=Rows.of(images[is_valid], numbers[is_valid], classes[is_valid] - 1, xyxy[is_valid]),
         names=list(names),
     )
 

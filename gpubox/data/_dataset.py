@@ -58,11 +58,11 @@ class _Selection:
         self._starts = np.cumsum(self._counts) - self._counts
 
     def padded(self, images: NDArray[np.intp]) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
-        """Which places of a `(B, G)` batch are real, and the row at each."""
+        """Which places of a `(B, G)` batch hold a box, and the row at each."""
         counts = self._counts[images]
         columns = np.arange(counts.max(initial=0))
-        real = columns < counts[:, None]
-        return real, self.rows[(self._starts[images, None] + columns)[real]]
+        is_valid = columns < counts[:, None]
+        return is_valid, self.rows[(self._starts[images, None] + columns)[is_valid]]
 
     def flat(self, images: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The rows of `images` end to end, after the place of each row's image among them."""
@@ -180,8 +180,9 @@ class Dataset:
             Normalized xyxy `(B, G, 4)` and labels `(B, G)`. G is the most boxes in any of these
             images, and the other rows are zeros.
         """
-        real, rows = self._trained.padded(self.positions(indices))
-        return _padded(self._framed(rows, letterbox), real), _padded(self._labels[rows], real)
+        is_valid, rows = self._trained.padded(self.positions(indices))
+        boxes = self._framed(rows, letterbox)
+        return _padded(boxes, is_valid), _padded(self._labels[rows], is_valid)
 
     def ignore_regions(
         self, indices: Indices, *, letterbox: Shape | None = None
@@ -193,8 +194,8 @@ class Dataset:
         >>> gpubox.load("examples/sample_coco").ignore_regions([0])
         array([[[0.  , 0.  , 1.  , 0.25]]], dtype=float32)
         """
-        real, rows = self._ignored.padded(self.positions(indices))
-        return _padded(self._framed(rows, letterbox), real)
+        is_valid, rows = self._ignored.padded(self.positions(indices))
+        return _padded(self._framed(rows, letterbox), is_valid)
 
     def all_boxes(self, *, letterbox: Shape | None = None) -> NDArray[np.float32]:
         """Every box that `batch` gives with this `letterbox`, as `(box_count, 4)`.
@@ -226,8 +227,8 @@ class Dataset:
         shapes = self.shapes_of(indices)
         found = in_pixels([detections], shapes, len(self.class_names), letterbox)
         _, scores, labels, counts = map(to_numpy, detections)
-        real = np.arange(scores.shape[-1]) < counts[..., None]
-        return Detections(_padded(found.boxes.astype(np.float32), real), scores, labels, counts)
+        is_valid = np.arange(scores.shape[-1]) < counts[..., None]
+        return Detections(_padded(found.boxes.astype(np.float32), is_valid), scores, labels, counts)
 
     def objects(self, indices: Indices) -> Objects:
         """The ground truth of the images at `indices`, in pixels, in every `difficult` mode.
@@ -236,10 +237,10 @@ class Dataset:
         array([ 50.,  25., 150.,  75.])
         """
         images, table = self.positions(indices), self._table
-        finite = np.isfinite(table.rows.corners).all(axis=1)
+        finite = np.isfinite(table.rows.xyxy).all(axis=1)
         places, chosen = _Selection(table, np.flatnonzero(finite & (self._labels > 0))).flat(images)
         rows = table.rows.take(chosen)
-        boxes = rows.corners - table.origin
+        boxes = rows.xyxy - table.origin
         if table.sizes is None:
             boxes *= np.tile(self.shapes_of(images)[:, ::-1], 2)[places]
         box_areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
@@ -328,8 +329,8 @@ class Dataset:
         return given.astype(np.intp) % len(self)
 
 
-def _padded(values: NDArray[Any], real: NDArray[np.bool_]) -> NDArray[Any]:
-    padded = aligned_empty((*real.shape, *values.shape[1:]), values.dtype)
+def _padded(values: NDArray[Any], is_valid: NDArray[np.bool_]) -> NDArray[Any]:
+    padded = aligned_empty((*is_valid.shape, *values.shape[1:]), values.dtype)
     padded.fill(0)
-    padded[real] = values
+    padded[is_valid] = values
     return padded

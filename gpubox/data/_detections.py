@@ -50,12 +50,12 @@ def _snapped(pixels: NDArray[np.float64], noise: NDArray[np.float64]) -> NDArray
 
 
 def _unpadded(detections: Batches, image_count: int, class_count: int) -> Found:
-    """The real rows of one batch or several, which must show `image_count` images in all."""
+    """The valid rows of one batch or several, which must show `image_count` images in all."""
     parts, shown = [], 0
     for batch in [detections] if isinstance(detections, Detections) else detections:
         boxes, scores, labels, counts = _as_batch(batch)
-        real = np.arange(scores.shape[1]) < counts[:, None]
-        parts.append((shown + real.nonzero()[0], boxes[real], scores[real], labels[real]))
+        kept = np.arange(scores.shape[1]) < counts[:, None]
+        parts.append((shown + kept.nonzero()[0], boxes[kept], scores[kept], labels[kept]))
         shown += len(counts)
     if shown != image_count or not shown:
         raise ValueError(

@@ -2,7 +2,7 @@
 
 A detection can reach the threshold only with a box whose top left corner is near its own. So the
 boxes of a group are cut into strips by `y1`, each strip is sorted by `x1`, and a detection looks at
-one run of each strip in its reach.
+one run of each strip in its search window.
 """
 
 from collections.abc import Iterator

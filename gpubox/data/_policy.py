@@ -12,7 +12,7 @@ from .._core.arguments import one_of
 from ._classes import Classes, ClassMap, canonical, distinct, is_background
 from ._messages import AnnotationError, AnnotationWarning, Hint, counted
 from ._report import Report
-from ._sizes import settle_sizes
+from ._sizes import resolve_sizes
 from ._table import Id, Table
 from ._text import FORMATS_READ
 
@@ -37,7 +37,7 @@ class Policy:
 
     def usable(self, table: Table) -> Table:
         """The table without its bad files, if they may be left out."""
-        table = settle_sizes(table)
+        table = resolve_sizes(table)
         bad = table.report.bad_files
         if table.ids and not (bad and self.on_error == "raise"):
             return table
@@ -83,8 +83,8 @@ class Policy:
 
 def classes_error(table: Table, problem: str) -> AnnotationError:
     """An error that offers the classes that the files have."""
-    real = [name for name in _own_names(table) if not is_background(name)]
-    offer = Hint("To read them all, pass {}", "classes", real)
+    foreground = [name for name in _own_names(table) if not is_background(name)]
+    offer = Hint("To read them all, pass {}", "classes", foreground)
     return AnnotationError(f"of the classes in {str(table.folder)!r}, {problem}", offer)
 
 

@@ -17,7 +17,7 @@ def repair(table: Table, labels: NDArray[np.int32], difficult: str) -> tuple[NDA
     """Each row's clipped and normalized box, whether it is trained on, and whether it is an ignore
     region. The table's report gets what that changed."""
     rows, report = table.rows, table.report
-    shares = rows.corners - table.origin
+    shares = rows.xyxy - table.origin
     if table.sizes is not None:
         shares /= np.tile(table.sizes, 2).take(rows.images, axis=0)
     crossing = ((shares < -_ROUNDING) | (shares > 1 + _ROUNDING)).any(axis=1)
@@ -26,7 +26,7 @@ def repair(table: Table, labels: NDArray[np.int32], difficult: str) -> tuple[NDA
     known = labels > 0
     # Judged in float32, so that no box that is kept here looks like padding later.
     has_area = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
-    kept = known & has_area & np.isfinite(rows.corners).all(axis=1)
+    kept = known & has_area & np.isfinite(rows.xyxy).all(axis=1)
     set_aside = kept & rows.difficult & (difficult != "keep")
     trained = kept & ~set_aside & ~rows.crowd
 
@@ -41,7 +41,7 @@ def repair(table: Table, labels: NDArray[np.int32], difficult: str) -> tuple[NDA
         Finding(table.files[image], None, f"had {counted(had[image], 'object')}")
         for image in np.flatnonzero((had > 0) & (has == 0)).tolist()
     ]
-    if table.origin and (count := int((known & (rows.corners == 0).any(axis=1)).sum())):
+    if table.origin and (count := int((known & (rows.xyxy == 0).any(axis=1)).sum())):
         report.starting_at_zero = count
         cause = f"A coordinate is 0 in {counted(count, 'box')}, but VOC counts from 1"
         report.hints.append(Hint(cause + ". If your tool counts from 0, pass {}", "origin", 0))
@@ -51,13 +51,11 @@ def repair(table: Table, labels: NDArray[np.int32], difficult: str) -> tuple[NDA
 def _located(table: Table, chosen: NDArray[np.bool_]) -> list[Finding]:
     rows = table.rows.take(chosen)
     frames = (
-        ["0..1"] * len(rows.images)
+        ["normalized units"] * len(rows.images)
         if table.sizes is None
         else [f"{width} x {height}" for width, height in table.sizes[rows.images].tolist()]
     )
-    columns = (
-        column.tolist() for column in (rows.images, rows.numbers, rows.classes, rows.corners)
-    )
+    columns = (column.tolist() for column in (rows.images, rows.numbers, rows.classes, rows.xyxy))
     return [
         Finding(table.files[image], number, f"{table.names[name]!r} {_described(box, frame)}")
         for image, number, name, box, frame in zip(*columns, frames, strict=True)

@@ -40,8 +40,8 @@ _HEADINGS = {
 class Report:
     """Everything that `load` repaired or left out, as lists of `Finding`. Print it for a summary.
 
-    >>> gpubox.load("examples/sample_yolo").report.clipped
-    [Finding(file='labels/yard.txt', object=2, detail="'bird' at 0.75, 0.05, 1.05, 0.15 in 0..1")]
+    >>> gpubox.load("examples/sample_yolo").report.clipped[0].detail
+    "'bird' at 0.75, 0.05, 1.05, 0.15 in normalized units"
 
     Attributes:
         bad_files: Files left out by `on_error="skip"`.

@@ -14,16 +14,16 @@ from ._table import Table
 _OVERSHOOT = 1  # pixels by which tools pass the border of an image of the right size
 
 
-def settle_sizes(table: Table) -> Table:
+def resolve_sizes(table: Table) -> Table:
     """The table with a size for every image, less the bad files that have no credible one."""
     if table.sizes is None:
         return table
-    sizes, reach = table.sizes, _reach(table)
+    sizes, max_xy = table.sizes, _max_coordinates(table)
     missing = (sizes == 0).any(axis=1)
-    beyond = (reach - table.origin > sizes + _OVERSHOOT).any(axis=1)
-    normalized = (reach.min(axis=1) > 0) & (reach.max(axis=1) <= 1)
+    beyond = (max_xy - table.origin > sizes + _OVERSHOOT).any(axis=1)
+    normalized = (max_xy.min(axis=1) > 0) & (max_xy.max(axis=1) <= 1)
     tiny = table.rows.take(normalized[table.rows.images])  # A box may fill the first pixel, though.
-    fractions = ((tiny.corners > 0) & (tiny.corners < 1)).any(axis=1)
+    fractions = ((tiny.xyxy > 0) & (tiny.xyxy < 1)).any(axis=1)
     normalized &= np.isin(np.arange(len(sizes)), tiny.images[fractions])
 
     good = np.ones(len(sizes), bool)
@@ -31,12 +31,12 @@ def settle_sizes(table: Table) -> Table:
         file = table.files[image]
         try:
             if normalized[image]:
-                raise AnnotationError("the boxes look like 0..1 (normalized), not pixels")
+                raise AnnotationError("the boxes look normalized, and must be in pixels")
             if missing[image]:
                 sizes[image] = width, height = _size_from(table, image)
                 table.report.sized_from_image.append(Finding(file, None, f"{width} x {height}"))
             else:
-                _check_stated_size(table, image, sizes[image], reach[image] - table.origin)
+                _check_stated_size(table, image, sizes[image], max_xy[image] - table.origin)
         except AnnotationError as error:
             table.report.add_bad_file(file, error)
             good[image] = False
@@ -59,13 +59,13 @@ def contradiction(actual: Iterable[int], stated: Iterable[int]) -> str:
     return "the image is {} x {}, but its annotation says {} x {}".format(*actual, *stated)
 
 
-def _reach(table: Table) -> NDArray[np.float64]:
+def _max_coordinates(table: Table) -> NDArray[np.float64]:
     """The largest x and y in each image."""
-    reach = np.zeros((2, len(table.ids)))
+    max_xy = np.zeros((2, len(table.ids)))
     for axis in (0, 1):
-        far = table.rows.corners[:, axis + 2]
-        np.maximum.at(reach[axis], table.rows.images, np.where(np.isfinite(far), far, 0))
-    return reach.T
+        far = table.rows.xyxy[:, axis + 2]
+        np.maximum.at(max_xy[axis], table.rows.images, np.where(np.isfinite(far), far, 0))
+    return max_xy.T
 
 
 def _size_from(table: Table, image: int) -> tuple[int, int]:
@@ -78,10 +78,10 @@ def _size_from(table: Table, image: int) -> tuple[int, int]:
         raise AnnotationError(f"the size is missing or 0, and {error}") from None
 
 
-def _check_stated_size(table: Table, image: int, stated: Iterable[int], reach: Any) -> None:
+def _check_stated_size(table: Table, image: int, stated: Iterable[int], max_xy: Any) -> None:
     try:
         actual = table.measure(image)
     except HintedError:
         return  # With nothing to go by, the boxes are clipped.
-    if (reach <= np.add(actual, _OVERSHOOT)).all():
+    if (max_xy <= np.add(actual, _OVERSHOOT)).all():
         raise AnnotationError(f"{contradiction(actual, stated)}, which its boxes do not fit")

@@ -26,13 +26,13 @@ class Rows(NamedTuple):
     images: NDArray[np.intp]
     numbers: NDArray[np.intp]  # where in its file, from 1
     classes: NDArray[np.intp]  # into `Table.names`
-    corners: NDArray[np.float64]  # (R, 4) xyxy, in the file's units
+    xyxy: NDArray[np.float64]  # (R, 4), in the file's units
     difficult: NDArray[np.bool_]
     crowd: NDArray[np.bool_]
     areas: NDArray[np.float64]  # of the object's outline, or NaN
 
     @classmethod
-    def of(cls, images: Any, numbers: Any, classes: Any, corners: Any, **stated: Any) -> "Rows":
+    def of(cls, images: Any, numbers: Any, classes: Any, xyxy: Any, **stated: Any) -> "Rows":
         """Rows from sequences. The last three columns are optional."""
         absent = {"difficult": False, "crowd": False, "areas": np.nan}
         optional = {
@@ -40,7 +40,7 @@ class Rows(NamedTuple):
             for name, value in absent.items()
         }
         whole = (np.asarray(column, np.intp) for column in (images, numbers, classes))
-        return cls._make([*whole, np.asarray(corners, float).reshape(-1, 4), *optional.values()])
+        return cls._make([*whole, np.asarray(xyxy, float).reshape(-1, 4), *optional.values()])
 
     def take(self, chosen: NDArray[Any]) -> "Rows":
         """The rows that a mask or indices choose."""

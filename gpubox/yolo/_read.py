@@ -155,10 +155,10 @@ def _parsed(
 def _repeats(rows: Rows) -> NDArray[np.bool_]:
     """The rows that have the class and the box of an earlier one in their file."""
     # Sorting by one number first leaves few rows to compare in full.
-    digest = rows.images * 64.0 + rows.corners[:, 0] + rows.corners[:, 3] * np.pi
+    digest = rows.images * 64.0 + rows.xyxy[:, 0] + rows.xyxy[:, 3] * np.pi
     ordered = np.sort(digest)
     (suspects,) = np.isin(digest, ordered[1:][ordered[1:] == ordered[:-1]]).nonzero()
-    whole = np.c_[rows.images[suspects], rows.classes[suspects], rows.corners[suspects]]
+    whole = np.c_[rows.images[suspects], rows.classes[suspects], rows.xyxy[suspects]]
     repeats = np.zeros(len(digest), bool)
     repeats[np.delete(suspects, np.unique(whole, axis=0, return_index=True)[1])] = True
     return repeats

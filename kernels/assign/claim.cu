@@ -1,6 +1,6 @@
 // Assignment, step 1: each box and each ignore region leaves its marks and its claim on anchors.
 //
-// A block owns a box or a region. Claims are settled by atomics whose outcome does not depend on
+// A block owns a box or a region. Claims are resolved by atomics whose outcome does not depend on
 // their order.
 #include "bipartite.cuh"
 #include "setup.cuh"

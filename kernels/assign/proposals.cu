@@ -34,7 +34,7 @@ KERNEL match_proposals(const Box* __restrict__ proposals,  // (B, P)
     Box offsets = {0, 0, 0, 0};
     if (best.iou >= float(positive_from)) {
         match = best.row;
-        offsets = formula::encode(Box(boxes[match]), proposal, corners<float>(v0, v1, v2, v3));
+        offsets = formula::encode(Box(boxes[match]), proposal, xyxy<float>(v0, v1, v2, v3));
     }
     out_labels[place] = label_of(match, labels);
     out_offsets[place] = offsets;

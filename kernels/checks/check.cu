@@ -19,14 +19,14 @@ struct alignas(16) Report {
 };
 
 struct Evidence {
-    const Corners<Coordinate>* boxes;     // (B, G)
-    const Label* labels;                  // (B, G)
-    const Corners<Region>* regions;       // (B, R)
-    const float* sizes;                   // (B, 2)
-    const Corners<Predicted>* predicted;  // (L, B, A)
-    const Score* scores;                  // (L, B, A, C)
+    const Xyxy<Coordinate>* boxes;     // (B, G)
+    const Label* labels;               // (B, G)
+    const Xyxy<Region>* regions;       // (B, R)
+    const float* sizes;                // (B, 2)
+    const Xyxy<Predicted>* predicted;  // (L, B, A)
+    const Score* scores;               // (L, B, A, C)
     const unsigned* finding;
-    Report* reports;  // An error, and a warning.
+    Report* reports;                   // An error, and a warning.
     unsigned B, G, R, A, C, classes;
 };
 
@@ -54,11 +54,11 @@ struct Sample {
 };
 
 template <class T>
-DEVICE unsigned traits_of(Corners<T> given, i64 label, unsigned classes, const Policy& policy) {
-    const Box box = corners<float>(given);
+DEVICE unsigned traits_of(Xyxy<T> given, i64 label, unsigned classes, const Policy& policy) {
+    const Box box = xyxy<float>(given);
     unsigned traits = formula::box_traits(box, label, i64(classes), policy.view);
     if constexpr (MAY_BE_IMPRECISE)
-        if (formula::is_imprecise<double>(corners<double>(given), corners<double>(box)))
+        if (formula::is_imprecise<double>(xyxy<double>(given), xyxy<double>(box)))
             traits |= IMPRECISE;
     return traits;
 }
@@ -90,8 +90,8 @@ DEVICE unsigned typical_traits(const Evidence& call, const Sample& sample) {
                 own += i64(sample.far[pair]) * call.C;
                 scores[0] = widen(own[pair % call.C]), scores[1] = widen(own[call.C - 1]);
             }
-            traits = formula::prediction_traits(corners<float>(call.predicted[sample.near[pair]]),
-                                                corners<float>(call.predicted[sample.far[pair]]),
+            traits = formula::prediction_traits(xyxy<float>(call.predicted[sample.near[pair]]),
+                                                xyxy<float>(call.predicted[sample.far[pair]]),
                                                 sample.x[pair], sample.y[pair], scores,
                                                 sample.frame);
         }

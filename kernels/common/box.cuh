@@ -12,7 +12,7 @@
 
 // Most boxes are apart, and skip the division.
 template <class T>
-DEVICE T iou(Corners<T> a, Corners<T> b) {
+DEVICE T iou(Xyxy<T> a, Xyxy<T> b) {
     const T inter = formula::intersection<T>(a, b);
     const T area_a = formula::area<T>(a), area_b = formula::area<T>(b), both = area_a + area_b;
     return inter == 0 && both == both ? inter : formula::iou_of_areas<T>(inter, area_a, area_b);

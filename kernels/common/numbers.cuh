@@ -59,19 +59,19 @@ DEVICE To stored_as(T value) {
 
 // The alignment makes a box one access.
 template <class T>
-struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) Corners {
+struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) Xyxy {
     T x1, y1, x2, y2;
 
     DEVICE T operator[](int i) const { return i == 0 ? x1 : i == 1 ? y1 : i == 2 ? x2 : y2; }
 };
-using Box = Corners<float>;
+using Box = Xyxy<float>;
 
 template <class To, class T>
-DEVICE Corners<To> corners(T x1, T y1, T x2, T y2) {
+DEVICE Xyxy<To> xyxy(T x1, T y1, T x2, T y2) {
     return {To(widen(x1)), To(widen(y1)), To(widen(x2)), To(widen(y2))};
 }
 template <class To, class T>
-DEVICE Corners<To> corners(Corners<T> box) { return corners<To>(box.x1, box.y1, box.x2, box.y2); }
+DEVICE Xyxy<To> xyxy(Xyxy<T> box) { return xyxy<To>(box.x1, box.y1, box.x2, box.y2); }
 
 namespace formula {
 

@@ -32,7 +32,7 @@ struct Cut {
     Key floor, known;
     int wanted, level;
 
-    DEVICE bool is_settled() const { return wanted == level; }
+    DEVICE bool is_decided() const { return wanted == level; }
 };
 
 DEVICE Cut unknown_cut(int wanted) { return {0, 0, wanted, -1}; }
@@ -92,7 +92,7 @@ DEVICE Cut narrow(Cut cut, int pass, const int* counts) {
 template <class Keys>
 DEVICE Cut find_cut(Keys keys, int length, int wanted) {
     Cut cut = unknown_cut(wanted);
-    for (int pass = 0; pass < PASSES && !cut.is_settled(); ++pass)
+    for (int pass = 0; pass < PASSES && !cut.is_decided(); ++pass)
         cut = narrow(cut, pass, count_digits(keys, 0, length, cut, pass));
     return cut;
 }

@@ -96,7 +96,7 @@ struct Ranking {
     }
 };
 
-KERNEL walk_scores(const Box* __restrict__ anchors,    // (A,), or null if `boxes` are corners
+KERNEL walk_scores(const Box* __restrict__ anchors,    // (A,), or null if `boxes` are xyxy
                    const Box* __restrict__ boxes,      // (B, A)
                    const Stored* __restrict__ scores,  // (B, A, C)
                    i64 A, i64 C, i64 D, i64 first_class, i64 class_count, i64 top_k,
@@ -137,10 +137,10 @@ KERNEL walk_scores(const Box* __restrict__ anchors,    // (A,), or null if `boxe
         bool alive = threadIdx.x < count;
         if (alive) {
             const Box predicted = own.box = boxes[image * A + anchor];
-            const Box variances = corners<float>(v0, v1, v2, v3);
+            const Box variances = xyxy<float>(v0, v1, v2, v3);
             if (anchors) own.box = formula::decode(own.box, Box(anchors[anchor]), variances);
             alive = formula::is_detectable<Real>(predicted, own.box, score);
-            own.box = formula::clip(own.box, corners<float>(x1, y1, x2, y2));
+            own.box = formula::clip(own.box, xyxy<float>(x1, y1, x2, y2));
         }
         round[threadIdx.x] = own;
         __syncthreads();

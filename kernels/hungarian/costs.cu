@@ -22,17 +22,17 @@ DEVICE float log_total_of(const Stored* logits, int count, i64 C) {
     return log_totals[lane()];
 }
 
-KERNEL fill_costs(const Box* __restrict__ boxes,                      // (B, G)
-                  const Label* __restrict__ labels,                   // (B, G)
+KERNEL fill_costs(const Box* __restrict__ boxes,                   // (B, G)
+                  const Label* __restrict__ labels,                // (B, G)
                   i64 B, i64 G,
-                  const Corners<Coordinate>* __restrict__ predicted,  // (N, A), N a multiple of B
+                  const Xyxy<Coordinate>* __restrict__ predicted,  // (N, A), N a multiple of B
                   i64 N, i64 A,
-                  const Stored* __restrict__ scores,                  // (N, A, C)
+                  const Stored* __restrict__ scores,               // (N, A, C)
                   i64 C,
-                  Box weights,                                        // Of class, L1 and GIoU.
-                  float* __restrict__ costs,                          // (N, G, A)
-                  bool* __restrict__ has_box,                         // (N, G)
-                  bool* __restrict__ is_sound,                        // (N, A)
+                  Box weights,                                     // Of class, L1 and GIoU.
+                  float* __restrict__ costs,                       // (N, G, A)
+                  bool* __restrict__ has_box,                      // (N, G)
+                  bool* __restrict__ is_sound,                     // (N, A)
                   unsigned* finding)
 {
     __shared__ bool passes_in[WARPS][WARP];
@@ -47,7 +47,7 @@ KERNEL fill_costs(const Box* __restrict__ boxes,                      // (B, G)
         SUMS_SOFTMAX ? log_total_of(scores + (problem * A + first) * C, count, C) : 0;
     bool passes = false;
     if (query < A) {
-        const Box guess = corners<float>(predicted[place]);
+        const Box guess = xyxy<float>(predicted[place]);
         passes = formula::is_finite(guess) && log_total == log_total;
         for (int row = warp(); row < G; row += WARPS) {
             const Box box = boxes[row];

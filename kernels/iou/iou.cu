@@ -13,7 +13,7 @@
 
 enum class Kind { iou, giou, diou, ciou, iof };
 
-using RealBox = Corners<Real>;
+using RealBox = Xyxy<Real>;
 constexpr int COLUMNS = 16 / sizeof(Real);
 
 struct alignas(16) Run {

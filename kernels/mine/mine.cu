@@ -54,7 +54,7 @@ struct Tally {
     // Every block works this out for itself, which is quicker than a launch that would share it.
     DEVICE Cut cut(int passes, double ratio, i64 at_least, i64 length) const {
         Cut cut = unknown_cut(passes ? negative_quota(positives, ratio, at_least, length) : 0);
-        for (int pass = 0; pass < passes && !cut.is_settled(); ++pass)
+        for (int pass = 0; pass < passes && !cut.is_decided(); ++pass)
             cut = narrow(cut, pass, counts[pass]);
         return cut;
     }
@@ -73,7 +73,7 @@ KERNEL count_chunks(const Stored* __restrict__ losses, // (B, A)
     const int begin = chunk_start(blockIdx.x, A), end = chunk_start(blockIdx.x + 1, A);
     Tally& tally = tallies[blockIdx.y];
     const Cut cut = tally.cut(pass, ratio, at_least, A);
-    if (cut.is_settled()) return;
+    if (cut.is_decided()) return;
 
     const int* counts = count_digits(row, begin, end, cut, pass);
     last_counts += (i64(blockIdx.y) * gridDim.x + blockIdx.x) * BINS;
@@ -95,7 +95,7 @@ KERNEL mine_chunks(const Stored* __restrict__ losses,    // (B, A)
                    bool* __restrict__ keep)              // (B, A)
 {
     Cut cut = tallies[blockIdx.y].cut(PASSES, ratio, at_least, A);
-    if (!cut.is_settled()) {
+    if (!cut.is_decided()) {
         // The cut falls among equal losses, and earlier chunks have the first call on them.
         const int last_digit = cut.floor & ~(ABOVE_ALL << digit_shift(PASSES - 2));
         const int* ties = last_counts + i64(blockIdx.y) * gridDim.x * BINS + last_digit;

@@ -94,23 +94,23 @@ struct Settings {
 
 // Mirrors gpubox/_backends/cuda/_points.py. Arrays that a call does not have are null.
 struct Job {
-    const Level* levels;                 // (L,)
-    const float* points;                 // (3, A + 16)
-    const Box* anchors;                  // (A,)
-    const Box* boxes;                    // (B, G)
-    const Label* labels;                 // (B, G)
-    const Box* regions;                  // (B, R)
-    const float* sizes;                  // (B, 2)
-    const Corners<Coordinate>* predicted;  // (B, A)
-    const Score* scores;                 // (B, A, C)
-    const Objectness* objectness;        // (B, A)
-    u64* bids;                           // (B, A), then (B,) pools' counts and the finding; all 0
-    int* pools;                          // (B, A)
-    bool* is_served;                     // (B, G)
-    int* out_labels;                     // (B, A)
-    Box* out_boxes;                      // (B, A)
-    int* matches;                        // (B, A), all BACKGROUND_MATCH at first
-    float* quality;                      // (B, A)
+    const Level* levels;                // (L,)
+    const float* points;                // (3, A + 16)
+    const Box* anchors;                 // (A,)
+    const Box* boxes;                   // (B, G)
+    const Label* labels;                // (B, G)
+    const Box* regions;                 // (B, R)
+    const float* sizes;                 // (B, 2)
+    const Xyxy<Coordinate>* predicted;  // (B, A)
+    const Score* scores;                // (B, A, C)
+    const Objectness* objectness;       // (B, A)
+    u64* bids;                          // (B, A), then (B,) pools' counts and the finding; all 0
+    int* pools;                         // (B, A)
+    bool* is_served;                    // (B, G)
+    int* out_labels;                    // (B, A)
+    Box* out_boxes;                     // (B, A)
+    int* matches;                       // (B, A), all BACKGROUND_MATCH at first
+    float* quality;                     // (B, A)
     int L, B, A, G, R, C, from_logits, top_k, keep;
     Settings settings;
     float scale_x, scale_y;
@@ -164,7 +164,7 @@ struct Image {
 
     DEVICE Box other(int point) const {
         if (!READS_PREDICTIONS) return job.anchors[point];
-        return formula::scaled(corners<float>(job.predicted[first + point]), job.scale());
+        return formula::scaled(xyxy<float>(job.predicted[first + point]), job.scale());
     }
 
     DEVICE float objectness(int point) const {

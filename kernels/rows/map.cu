@@ -12,8 +12,8 @@ DEVICE i64 own_row(i64 row, i64 repeat, i64 period) {
 }
 
 template <class T>
-DEVICE Corners<Real> box_at(const T* boxes, i64 row, i64 repeat, i64 period) {
-    return corners<Real>(reinterpret_cast<const Corners<T>*>(boxes)[own_row(row, repeat, period)]);
+DEVICE Xyxy<Real> box_at(const T* boxes, i64 row, i64 repeat, i64 period) {
+    return xyxy<Real>(reinterpret_cast<const Xyxy<T>*>(boxes)[own_row(row, repeat, period)]);
 }
 
 template <class T>

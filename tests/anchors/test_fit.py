@@ -75,7 +75,7 @@ def test_a_dataset_stretched_and_letterboxed():
     [
         ([[0, 0, 0, 0]], {}, "no boxes"),
         ([[10, 20, 50, 40]], {}, "in pixels"),
-        ([[0.5, 0, 0.2, 1]], {}, "finite corners"),
+        ([[0.5, 0, 0.2, 1]], {}, "finite xyxy"),
         ([0, 0, 1], {}, r"\(N, 4\)"),
         ([[0, 0, 1, 1]], {"per_cell": (1, 2)}, "each of 3 strides"),
         ([[0, 0, 1, 1]], {"per_cell": 1000}, "limit is 64"),

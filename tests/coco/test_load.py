@@ -102,7 +102,7 @@ def test_a_box_that_is_none_is_dropped_and_located(load, bbox):
         ({"annotations": [annotation(category_id=5)]}, "category_id 5 is not among"),
         ({"annotations": [annotation(bbox=[1, 2, 3, 4, 45])]}, "bbox .* is not x, y"),
         ({"annotations": [annotation(bbox={"cx": 1})]}, "bbox .* is not x, y"),
-        ({"annotations": [annotation(bbox=[0.1, 0.1, 0.5, 0.5])]}, r"look like 0\.\.1"),
+        ({"annotations": [annotation(bbox=[0.1, 0.1, 0.5, 0.5])]}, "look normalized"),
         ({"images": [image(), image(name="z.jpg")]}, "id 7 is also that of 'z.jpg'"),
         ({"images": [image(width=-1)]}, "size is missing"),
     ],
@@ -130,7 +130,7 @@ REFUSED = {
         categories=[{"id": 3, "name": "cat"}, {"id": 3, "name": "cow"}]
     ),
     "image_id 6 is not among the images": document(annotation(), annotation(6)),
-    "look like corners": document(*[annotation(bbox=(60, 20, 90, 40))] * 3),
+    "look like xyxy": document(*[annotation(bbox=(60, 20, 90, 40))] * 3),
     "has a bbox": document(annotation(bbox=None)),
     "no images": document(images=[]),
     r"'__background__' is no object.*classes=\['dog'\]": document(

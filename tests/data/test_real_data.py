@@ -47,7 +47,7 @@ def test_counts(real_data, path, split, images, boxes):
         ("yolo/sixth_column", None, "score"),
         ("yolo/pixels", None, "in pixels"),
         ("layouts/paddle_lists", "train_list", r"(?s)1 bad file.*4\.xml: No such file"),
-        ("layouts/normalised", None, r"look like 0\.\.1"),
+        ("layouts/normalised", None, "look normalized"),
         ("layouts/quadrilateral", None, "four corners"),
         ("layouts/ampersand", None, r"(?s)bare &.*bare &"),
     ],

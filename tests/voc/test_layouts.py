@@ -112,5 +112,5 @@ def test_a_rotated_box_gives_its_hull(tmp_path):
 
 
 def test_corners_in_0_to_1(tmp_path):
-    with pytest.raises(AnnotationError, match=r"look like 0\.\.1"):
+    with pytest.raises(AnnotationError, match="look normalized"):
         voc.load(write(tmp_path / "a.xml", xml(obj(box=(0.1, 0.2, 0.6, 1)))))

@@ -85,7 +85,7 @@ def device_function(name: str, formula: Callable[..., Any], **constants: Any) ->
     names = list(inspect.signature(formula).parameters)
     result = formula(*(known[each] if each in known else Term(body, each) for each in names))
     if isinstance(result, tuple):
-        returned = f"Corners<Number>{{{', '.join(f'Number({_code(part)})' for part in result)}}}"
+        returned = f"Xyxy<Number>{{{', '.join(f'Number({_code(part)})' for part in result)}}}"
     else:
         returned = _code(result)
 

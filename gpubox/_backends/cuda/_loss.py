@@ -1,4 +1,4 @@
-"""The losses and their gradients. Nothing waits, and a sum's order depends on sizes alone."""
+"""The losses and their gradients. None synchronizes, and sizes alone decide a sum's order."""
 
 from collections.abc import Sequence
 from functools import cache

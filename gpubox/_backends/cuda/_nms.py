@@ -12,7 +12,7 @@ _STRIPE = 1024
 _COMPARE_THREADS = 256
 _MAX_WORD_BLOCKS = 512
 _RANKED_BY_COUNTING = 2048  # For more boxes, CuPy's sort repays its launches.
-_FEW = 1 << 16  # For more, comparing all pairs costs more than the waits that halving takes.
+_FEW = 1 << 16  # For more, comparing all pairs costs more than halving, which synchronizes.
 _PAIRS = 1 << 25
 
 

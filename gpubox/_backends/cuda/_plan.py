@@ -22,11 +22,11 @@ class Plan(NamedTuple):
 
 
 def prepare(columns: Array) -> Plan:
-    corners, anchor_of = arrange(columns, WARP)
-    width, height = corners[2:] - corners[:2]
+    xyxy, anchor_of = arrange(columns, WARP)
+    width, height = xyxy[2:] - xyxy[:2]
     area = width * height  # Huge in a spare slot.
-    tiles = _summarise([*corners, width, height, area * (anchor_of >= 0), area])
-    on_host = columns.T.copy(), corners.T.copy(), anchor_of, tiles, _summarise(tiles.T)
+    tiles = _summarise([*xyxy, width, height, area * (anchor_of >= 0), area])
+    on_host = columns.T.copy(), xyxy.T.copy(), anchor_of, tiles, _summarise(tiles.T)
     anchors, slots, anchor_of, tiles, groups = gpu.move_together(on_host, gpu.current_device())
     return Plan(anchors, slots, anchor_of, tiles, groups, {})
 

@@ -72,7 +72,7 @@ def _describe(formula: Callable[..., Any], kinds: tuple[Any, ...]) -> dict[str, 
             operands.append(f"Real({name})")
         elif kind is tuple:
             parameters += [f"double {name}{index}" for index in range(4)]
-            operands.append(f"corners<Real>({name}0, {name}1, {name}2, {name}3)")
+            operands.append(f"xyxy<Real>({name}0, {name}1, {name}2, {name}3)")
         elif isinstance(kind, int):
             constants.append((name, kind))
         else:

@@ -51,6 +51,6 @@ def _encode(
     for slot in slots:
         anchor = tree.anchor_of[slot]
         box = box_at(boxes, matches[anchor])
-        encoded = formulas.encode(np, box, box_at(tree.corners.T, slot), variances)
+        encoded = formulas.encode(np, box, box_at(tree.xyxy.T, slot), variances)
         for axis in range(4):
             offsets[anchor, axis] = encoded[axis]

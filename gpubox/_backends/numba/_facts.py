@@ -66,7 +66,7 @@ def _first_stranded(parts: Any, boxes: Array) -> int:
 
 @inline
 def _overlaps_tile(tree: Tree, start: int, box: Any) -> bool:
-    return lanes.bits(formulas.intersection(lanes, box, load_boxes(tree.corners, start)) > 0) != 0
+    return lanes.bits(formulas.intersection(lanes, box, load_boxes(tree.xyxy, start)) > 0) != 0
 
 
 @inline

@@ -32,7 +32,7 @@ compile_formulas(queries)
 
 _NANOSECONDS_PER_PAIR = 3
 _NANOSECONDS_FOR_THE_GIL = 60_000  # What threads lose on each problem, in handing it over.
-_LOG_TOTAL = 4  # The row after a query's corners.
+_LOG_TOTAL = 4  # The row after a query's xyxy.
 
 
 def match_queries(

@@ -79,8 +79,8 @@ def _ignore_beyond(
     if sizes is None:
         return _NO_LIMIT, _NO_LIMIT
     size = sizes[image, 0], sizes[image, 1]
-    for start in range(0, tree.corners.shape[1], WIDTH):
-        anchors = load_boxes(tree.corners, start)
+    for start in range(0, tree.xyxy.shape[1], WIDTH):
+        anchors = load_boxes(tree.xyxy, start)
         for lane in lanes.each(~is_valid(anchors, size) & (anchors[2] > anchors[0])):
             anchor = tree.anchor_of[start + lane]
             labels[anchor], matches[anchor] = IGNORED_LABEL, IGNORED_MATCH
@@ -99,7 +99,7 @@ def _ignore_regions(
             region = in_every_lane(box)
             head, tail, _ = descend(tree, queue, most_covered, region, 0.5)
             for tile in queue[head:tail]:
-                anchors = load_boxes(tree.corners, ~tile)
+                anchors = load_boxes(tree.xyxy, ~tile)
                 for lane in lanes.each(formulas.is_mostly_inside(lanes, anchors, region)):
                     anchor = tree.anchor_of[~tile + lane]
                     labels[anchor], matches[anchor] = IGNORED_LABEL, IGNORED_MATCH
@@ -209,7 +209,7 @@ def _write_matches(
 
 @inline
 def _best_rows(tree: Tree, start: int, boxes: Array, labels: Array) -> Any:
-    anchors = load_boxes(tree.corners, start)
+    anchors = load_boxes(tree.xyxy, start)
     best, rows = lanes.full(np.float32(0)), lanes.full(np.int32(0))
     for row in range(len(boxes)):
         if formulas.is_valid_gt(box_at(boxes, row), labels[row]):

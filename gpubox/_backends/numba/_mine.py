@@ -1,4 +1,4 @@
-"""Mining in two passes over a row: one counts, and one settles all but the losses near the cut.
+"""Mining in two passes over a row: one counts, and one decides all but the losses near the cut.
 
 A sample brackets the cut, as in Floyd and Rivest's selection. A bracket that misses costs one more
 pass, and never changes the result.

@@ -54,7 +54,7 @@ def to_pixels(xp: Any, box: Box, scale: Box) -> Box:
 
 
 def _whole_if_nearly(xp: Any, value: Any) -> Any:
-    # Sides often run exactly through points, and the rounding of a trip to 0..1 must not decide.
+    # Sides often run exactly through points, and the rounding of normalizing must not decide.
     quarter = xp.floor(value * 4.0 + 0.5) * 0.25
     slack = xp.maximum(value, 0.0 - value) * 2**-22
     return xp.where((value - quarter <= slack) & (quarter - value <= slack), quarter, value)
@@ -95,8 +95,8 @@ def around_centre(box: Box, half_width: Any, half_height: Any) -> Box:
 
 def is_central(box: Box, point: Point, radius: Any) -> Any:
     dx, dy = from_centre(box, point)
-    reach = point.stride * radius
-    return (dx < reach) & (0.0 - dx < reach) & (dy < reach) & (0.0 - dy < reach)
+    limit = point.stride * radius
+    return (dx < limit) & (0.0 - dx < limit) & (dy < limit) & (0.0 - dy < limit)
 
 
 def centerness(xp: Any, box: Box, point: Point) -> Any:

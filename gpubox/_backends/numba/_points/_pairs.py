@@ -99,10 +99,10 @@ def list_candidates(rule: Any, image: Image, row: int) -> int:
         )
         for first in starts:
             for start in range(first, first + length, WIDTH):
-                admitted = rule.is_candidate(lanes, spread, points_from(image, start), settings)
-                admitted = admitted & (indices_from(start) < first + length)
-                store_selected(image.listed, count, indices_from(start), admitted)
-                count += lanes.count(admitted)
+                is_candidate = rule.is_candidate(lanes, spread, points_from(image, start), settings)
+                is_candidate = is_candidate & (indices_from(start) < first + length)
+                store_selected(image.listed, count, indices_from(start), is_candidate)
+                count += lanes.count(is_candidate)
     return count
 
 

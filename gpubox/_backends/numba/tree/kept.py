@@ -21,7 +21,7 @@ _DEEPEST = 12  # Nodes are at least half full, and there are under 2**31 boxes.
 
 
 class Forest(NamedTuple):
-    corners: Array  # (4, places)
+    xyxy: Array  # (4, places)
     child: Array  # (places,): a node, or `_BOX`
     filled: Array  # (nodes,): how many places are in use
     roots: Array  # (classes,)
@@ -52,7 +52,7 @@ def is_suppressed(forest: Forest, tree: int, box: Any, iou_above: float) -> bool
     while size:
         size -= 1
         node = stack[size]
-        others = load_boxes(forest.corners, node)
+        others = load_boxes(forest.xyxy, node)
         if forest.child[node] != _BOX:
             for lane in lanes.each(formulas.intersection(lanes, box, others) > least_overlap):
                 stack[size] = forest.child[node + lane]
@@ -77,7 +77,7 @@ def keep(forest: Forest, tree: int, box: Any) -> None:
     spread = in_every_lane(box)
     open_places = indices_from(0) < forest.filled[node // WIDTH]
     while forest.child[node] != _BOX:
-        hulls = load_boxes(forest.corners, node)
+        hulls = load_boxes(forest.xyxy, node)
         width, height = formulas.hull_sides(lanes, hulls, spread)
         # The least growth, and of hulls that need none the smallest.
         cost = lanes.minimum(width * height - formulas.area(hulls) * 0.999, 3e38)
@@ -91,8 +91,8 @@ def keep(forest: Forest, tree: int, box: Any) -> None:
             _split(forest, node, place)
             continue
         for axis in range(2):
-            forest.corners[axis, place] = min(forest.corners[axis, place], box[axis])
-            forest.corners[axis + 2, place] = max(forest.corners[axis + 2, place], box[axis + 2])
+            forest.xyxy[axis, place] = min(forest.xyxy[axis, place], box[axis])
+            forest.xyxy[axis + 2, place] = max(forest.xyxy[axis + 2, place], box[axis + 2])
         node, open_places = below, indices_from(0) < forest.filled[below // WIDTH]
     _append(forest, node, box, _BOX)
 
@@ -101,7 +101,7 @@ def keep(forest: Forest, tree: int, box: Any) -> None:
 def _split(forest: Forest, parent: int, place: int) -> None:
     """Halve the child at `place` across the axis along which its boxes are most spread."""
     node, sibling = forest.child[place], _new_node(forest)
-    x1, y1, x2, y2 = load_boxes(forest.corners, node)
+    x1, y1, x2, y2 = load_boxes(forest.xyxy, node)
     # An infinite box has no centre, and any will do.
     x, y = (
         lanes.minimum(lanes.maximum(x1 + x2, -1e30), 1e30),
@@ -116,7 +116,7 @@ def _split(forest: Forest, parent: int, place: int) -> None:
     moves = lanes.bits(centres == -np.inf)
     forest.filled[node // WIDTH] = 0
     for lane in range(WIDTH):
-        box, child = box_at(forest.corners.T, node + lane), forest.child[node + lane]
+        box, child = box_at(forest.xyxy.T, node + lane), forest.child[node + lane]
         _set_box(forest, node + lane, NOWHERE)
         _append(forest, sibling if moves >> lane & 1 else node, box, child)
     _set_box(forest, place, _hull(forest, node))
@@ -129,7 +129,7 @@ def _new_node(forest: Forest) -> int:
     forest.node_count[0] += 1
     forest.filled[node // WIDTH], forest.child[node] = 0, _BOX
     for axis in range(4):
-        store(forest.corners, (axis, node), lanes.full(NOWHERE[axis]))
+        store(forest.xyxy, (axis, node), lanes.full(NOWHERE[axis]))
     return node
 
 
@@ -144,10 +144,10 @@ def _append(forest: Forest, node: int, box: Any, child: int) -> None:
 @inline
 def _set_box(forest: Forest, place: int, box: Any) -> None:
     for axis in range(4):
-        forest.corners[axis, place] = box[axis]
+        forest.xyxy[axis, place] = box[axis]
 
 
 @inline
 def _hull(forest: Forest, node: int) -> Any:
-    x1, y1, x2, y2 = load_boxes(forest.corners, node)
+    x1, y1, x2, y2 = load_boxes(forest.xyxy, node)
     return lanes.smallest(x1), lanes.smallest(y1), lanes.largest(x2), lanes.largest(y2)

@@ -28,7 +28,7 @@ _CALLS_TO_ARRANGE, _BOXES_TO_ARRANGE = 3, 5000
 
 
 class Tree(NamedTuple):
-    corners: Array  # (4, slots)
+    xyxy: Array  # (4, slots)
     anchor_of: Array  # (slots,)
     summaries: Array  # (7, nodes), level by level from the tiles up to the top sixteen
     below: Array  # (nodes,): a node's first child, or for a tile `~` its first slot
@@ -51,7 +51,7 @@ class Plan:
                 self.tree = _build(*arrange(self.columns, WIDTH))
 
 
-def _build(corners: Array, anchor_of: Array) -> tuple[Array, ...]:
+def _build(xyxy: Array, anchor_of: Array) -> tuple[Array, ...]:
     """The fields of a `Tree`."""
     slots = level = round_up(len(anchor_of))
     nodes = 0
@@ -59,18 +59,18 @@ def _build(corners: Array, anchor_of: Array) -> tuple[Array, ...]:
         level = round_up(level // WIDTH)
         nodes += level
     padded = aligned_empty((4, slots), np.float32)
-    padded[:, : len(anchor_of)] = corners
+    padded[:, : len(anchor_of)] = xyxy
     summaries, below = aligned_empty((7, nodes), np.float32), np.empty(nodes, np.int32)
     _summarise(len(anchor_of), padded, summaries, below)
     return padded, anchor_of, summaries, below
 
 
 @kernel
-def _summarise(used: int, corners: Array, summaries: Array, below: Array) -> None:
-    _blank(corners, used)
+def _summarise(used: int, xyxy: Array, summaries: Array, below: Array) -> None:
+    _blank(xyxy, used)
     node = 0
-    for slot in range(0, corners.shape[1], WIDTH):
-        box = load_boxes(corners, slot)
+    for slot in range(0, xyxy.shape[1], WIDTH):
+        box = load_boxes(xyxy, slot)
         _reduce(summaries, node, box, box[2] - box[0], box[3] - box[1], formulas.area(box))
         below[node] = ~slot
         node += 1

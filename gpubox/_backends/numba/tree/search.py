@@ -51,7 +51,7 @@ class Seeker(NamedTuple):
 
 @helper
 def new_ledger(tree: Tree) -> Ledger:
-    slots = tree.corners.shape[1]
+    slots = tree.xyxy.shape[1]
     return Ledger(
         np.zeros(slots, np.float32),
         np.empty(slots, np.int32),
@@ -81,7 +81,7 @@ def search(
         highest = lanes.full(LEAST)
         for visit in range(tail - head):
             start = ~ledger.queue[head + visit]
-            anchors = load_boxes(tree.corners, start)
+            anchors = load_boxes(tree.xyxy, start)
             iou = formulas.iou(lanes, seeker.box, anchors)
             if not seeker.size[0] == seeker.size[1] == np.inf:
                 iou = lanes.where(is_valid(anchors, seeker.size), iou, 0)
@@ -160,7 +160,7 @@ def nearest_tied(
     top = bipartite.grade(lanes, lanes.full(iou), best_iou)
     if ties == 1:
         slot = ledger.tied[0]
-        anchor = in_every_lane(box_at(tree.corners.T, slot))
+        anchor = in_every_lane(box_at(tree.xyxy.T, slot))
         distances = bipartite.distance(lanes, seeker.box, anchor, seeker.steps)
         return slot, lanes.first(top), lanes.first(distances)
 
@@ -168,7 +168,7 @@ def nearest_tied(
     nearest, count = np.float32(np.inf), 0
     for start in range(0, ties, WIDTH):
         slots = load(ledger.tied, start)
-        anchors = gather_boxes(tree.corners, slots)
+        anchors = gather_boxes(tree.xyxy, slots)
         grades = bipartite.grade(lanes, formulas.iou(lanes, seeker.box, anchors), best_iou)
         distances = bipartite.distance(lanes, seeker.box, anchors, seeker.steps)
         distances = lanes.where(grades == top, distances, np.inf)
