@@ -9,10 +9,10 @@ from typing import Any, TypedDict, Unpack, cast
 import keras
 
 from ._arrays import PLAIN, Array, Framework, get_array_module, library_of, no_autograph
+from ._backends import portable
 from ._core.arguments import number, same_shape
 from ._core.results import Targets
 from ._core.types import ArrayT
-from ._losses import _traced
 from ._losses._focal import focal_rule, focal_settings
 from ._losses._multibox import multibox_settings, require_targets
 
@@ -69,7 +69,7 @@ class _DetectorLoss(keras.losses.Loss):
         sums = self._sum_images(
             framework, y_pred[..., 4:], y_pred[..., :4], labels, y_true[..., :4]
         )
-        return _traced.per_positive(framework, sums * xp.sum(xp.ones_like(sums)), labels)
+        return portable.per_positive(framework, sums * xp.sum(xp.ones_like(sums)), labels)
 
     def _checked(self, y_true: Any, y_pred: Any) -> tuple[Array, Array]:
         wanted = "y_true must be (B, A, 5), from gpubox.keras.pack or gpubox.tf.pack"
@@ -137,7 +137,7 @@ class MultiboxLoss(_DetectorLoss):
 
     def _sum_images(self, framework: Framework, *parts: Array) -> Array:
         mining = self.num_negatives_per_positive, self.min_negatives
-        return _traced.traced_multibox(framework, *mining, self.alpha, *parts)
+        return portable.multibox_loss(framework, *mining, self.alpha, *parts)
 
 
 @keras.saving.register_keras_serializable("gpubox")
@@ -173,5 +173,5 @@ class FocalLoss(_DetectorLoss):
     def _sum_images(self, framework: Framework, *parts: Array) -> Array:
         logits, offsets, labels, wanted = parts
         rule = focal_rule(self.alpha, self.gamma)
-        boxes = _traced.traced_smooth_l1(framework, offsets, labels, wanted)
-        return _traced.traced_focal(framework, rule, logits, labels, None) + self.box_weight * boxes
+        boxes = portable.smooth_l1_loss(framework, offsets, labels, wanted)
+        return portable.focal_loss(framework, rule, logits, labels, None) + self.box_weight * boxes

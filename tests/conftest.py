@@ -38,7 +38,7 @@ def seeded_torch():
         torch.manual_seed(0)
 
 
-@pytest.fixture(params=["numpy", "numba", "cuda"])
+@pytest.fixture(params=["numpy", "numba", "cuda", "portable"])
 def backend(request):
     """Each backend's name in turn. Without a GPU, the CUDA kernels run in emulation."""
     with any_gpu() if request.param == "cuda" else nullcontext():

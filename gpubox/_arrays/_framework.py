@@ -1,40 +1,21 @@
 """What TensorFlow, PyTorch and JAX have in common: tensors that may be traced."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 from . import gpu
-from ._library import Array, Library
+from ._adapter import Array, State
+from ._library import Library
 
 
-class Framework(Library, ABC):
+class Framework(Library):
     """A library whose arithmetic can be recorded, for gradients or for a compiler."""
-
-    xp: Any
-    """Its array API namespace, at least as far as gpubox uses that standard."""
-
-    @abstractmethod
-    def dtype_name(self, x: Array) -> str:
-        """As NumPy spells it."""
-
-    @abstractmethod
-    def convert(self, x: Array, like: Array) -> Array:
-        """An own or plain array as a dense tensor that can meet `like` in arithmetic."""
-
-    @abstractmethod
-    def reinterpret(self, x: Array, dtype: Any) -> Array:
-        """The bits of `x` as another of `xp`'s dtypes, with no gradient."""
-
-    @abstractmethod
-    def stop_gradient(self, x: Array) -> Array: ...
-
-    @abstractmethod
-    def cross_entropy(self, logits: Array, labels: Array) -> Array:
-        """Of the softmax along the last axis. A label past its end gives NaN, or an error."""
 
     def is_float64(self, x: Array) -> bool:
         return self.dtype_name(x) == "float64"
+
+    def has_values(self, x: Array) -> bool:
+        return not self.is_symbolic(x)
 
     def stream(self, scope: gpu.Scope) -> Any:
         return None
@@ -43,26 +24,20 @@ class Framework(Library, ABC):
         return constant
 
     def coordinates(self, boxes: Array) -> Any:
-        """The four (...) parts of (..., 4) boxes."""
         return tuple(self.xp.unstack(boxes, axis=-1))
 
-    def stage(self, function: Callable[..., Array], *tensors: Array, **constants: Any) -> Array:
-        """`function(self, *tensors, **constants)`, which may use 64-bit types and control flow."""
-        return function(self, *tensors, **constants)
+    def jit(self, function: Callable[..., Any], *arrays: Any, **constants: Any) -> Any:
+        return function(self, *arrays, **constants)
 
-    def repeat(self, times: int, step: Callable[[Any], Any], state: Any) -> Any:
-        for _ in range(times):
-            state = step(state)
-        return state
+    def map(self, function: Callable[..., State], *batches: Any) -> State:
+        return function(*batches)
 
     def shortcut(
         self, allowed: Array, quick: Callable[[], Array], general: Callable[[], Array]
     ) -> Array:
-        """`general()`, for which `quick()` may stand in when all of `allowed` is true."""
         return general()
 
-    def top_k(self, x: Array, k: Array) -> Array | None:
-        """Each row's `max(k)` largest values, falling, or None if sizes must be static."""
+    def largest(self, x: Array, k: Array) -> Array | None:
         return None
 
 

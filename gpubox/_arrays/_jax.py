@@ -1,6 +1,7 @@
 """JAX arrays and tracers."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import gpu
+from ._adapter import Array, Combine, State
 from ._framework import Framework, copy_out
-from ._library import Array
 from .versions import require_version
 
 require_version("JAX", jax.__version__)
@@ -34,9 +35,6 @@ class Jax(Framework):
 
     def is_symbolic(self, x: Array) -> bool:
         return isinstance(x, jax.core.Tracer)  # As under `jit`, so under `grad` and `vmap`.
-
-    def dtype_name(self, x: Array) -> str:
-        return x.dtype.name
 
     def unwrap(self, x: Array) -> Array:
         device = self.device(x)
@@ -75,12 +73,42 @@ class Jax(Framework):
     def reinterpret(self, x: Array, dtype: Any) -> Array:
         return jax.lax.bitcast_convert_type(x, dtype)
 
-    def stage(self, function: Callable[..., Array], *tensors: Array, **constants: Any) -> Array:
-        from ._jax_x64 import with_x64  # Only now, since a JAX that is too old could not.
-
-        # Without `jit`, a bare `grad` would compile each loop and branch anew on every call.
+    def jit(self, function: Callable[..., Any], *arrays: Any, **constants: Any) -> Any:
         compiled = jax.jit(function, static_argnums=0, static_argnames=tuple(constants))
-        return with_x64(lambda *own: compiled(self, *own, **constants), *tensors)
+        return compiled(self, *arrays, **constants)
+
+    def loop(self, more: Callable[..., Array], step: Callable[..., State], state: State) -> State:
+        return jax.lax.while_loop(
+            lambda now: more(*now).any(), lambda now: tuple(step(*now)), tuple(state)
+        )
+
+    # Under `vmap` the batch's axis is known as such, so a sharded batch is not gathered.
+    def take(self, x: Array, indices: Array) -> Array:
+        return jax.vmap(partial(jnp.take, axis=0, mode="clip"))(x, indices)
+
+    def scatter(
+        self, target: Array, indices: Array, values: Array, mask: Array, combine: Combine = "set"
+    ) -> Array:
+        def one_image(row: Array, places: Array, own: Array) -> Array:
+            return getattr(row.at[places], combine)(own, mode="drop")
+
+        return jax.vmap(one_image)(target, jnp.where(mask, indices, target.shape[1]), values)
+
+    def top_k(self, x: Array, k: int) -> tuple[Array, Array]:
+        if jax.device_count() == 1:
+            values, indices = jax.lax.top_k(jnp.where(x == 0, 0, x), k)  # XLA ranks -0.0 lower.
+            return values, indices
+        # For `top_k`, every device would gather a sharded batch. A sort is slower, but stays put.
+        order = jnp.argsort(x, stable=True, descending=True)[..., :k].astype(jnp.int32)
+        return jnp.take_along_axis(x, order, -1), order
+
+    def first_indices(self, indices: Array, count: Array) -> Array:
+        if self.is_symbolic(count):
+            raise TypeError(
+                "JAX cannot trace this call: the length of its result depends on values. Make it "
+                "outside the compiled function, or use detect"
+            )
+        return indices[:count].astype(int)
 
     def repeat(self, times: int, step: Callable[[Any], Any], state: Any) -> Any:
         return jax.lax.fori_loop(0, times, lambda _, now: step(now), state)

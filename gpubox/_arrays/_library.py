@@ -1,19 +1,18 @@
 """What gpubox needs from an array library, and how NumPy and CuPy provide it."""
 
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from . import gpu
-
-Array: TypeAlias = Any
+from ._adapter import Adapter, Array
 
 _AS_THEY_ARE = "atan2", "floor", "log", "maximum", "minimum", "where"
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
 
 
-class Library:
+class Library(Adapter):
     """NumPy and CuPy, which also stand in for lists and for arrays of unknown libraries.
 
     A *plain* array is one of NumPy or CuPy. A device is a GPU's index, or None for the host.
@@ -63,6 +62,10 @@ class Library:
     def declared_format(self, x: Array) -> tuple[str | None, Array]:
         """The box format that `x` says it has, if any, and `x` without that declaration."""
         return None, x
+
+    def as_padded(self, x: Array) -> Array:
+        """A ragged tensor that is best padded by its own library. Anything else stays as it is."""
+        return x
 
     def as_list(self, x: Array) -> Array:
         """A ragged tensor as the list of its images. Anything else stays as it is."""

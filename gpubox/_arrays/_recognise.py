@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from . import gpu
-from ._library import Array, Library
+from ._adapter import Array
+from ._library import Library
 from ._tracers import in_torch_compile
 
 PLAIN = Library()
@@ -47,7 +48,7 @@ def _find(x: Array) -> Library:
 
 
 def get_array_module(x: Array) -> ModuleType:
-    """`cupy` for an array in GPU memory, else `numpy`. CuPy need not be installed.
+    """`cupy` if the array `x` is in GPU memory, else `numpy`. CuPy need not be installed.
 
     >>> gpubox.get_array_module([1, 2]).__name__
     'numpy'

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from . import _tensorflow_namespace, gpu, private
+from ._adapter import Array, Combine, State
 from ._framework import Framework, copy_out, ragged_refused
-from ._library import Array
 from ._memory import ALIGNMENT, aligned
 from .versions import require_version
 
@@ -19,6 +19,12 @@ require_version("TensorFlow", tf.__version__)
 _from_capsule = tf.experimental.dlpack.from_dlpack
 _wait_for_tensorflow = tf.test.experimental.sync_devices
 _is_taping = private.tensorflow_tape_test()
+_SCATTERS = {
+    "set": tf.tensor_scatter_nd_update,
+    "add": tf.tensor_scatter_nd_add,
+    "max": tf.tensor_scatter_nd_max,
+    "min": tf.tensor_scatter_nd_min,
+}
 
 
 class TensorFlow(Framework):
@@ -44,12 +50,20 @@ class TensorFlow(Framework):
             return tf.is_symbolic_tensor(x.flat_values)
         return not tf.executing_eagerly()  # A variable has a new value in each run of a graph.
 
+    def has_values(self, x: Array) -> bool:
+        return tf.executing_eagerly()
+
     def records_gradient(self, x: Array) -> bool:
         # A graph may be differentiated later, also by an eager tensor that it has captured.
         return "float" in self.dtype_name(x) and (_is_taping() or not tf.executing_eagerly())
 
     def dtype_name(self, x: Array) -> str:
         return tf.as_dtype(x.dtype).name
+
+    def as_padded(self, x: Array) -> Array:
+        if not isinstance(x, tf.RaggedTensor):
+            return x
+        return x.to_tensor(shape=[None, None, 4] if x.shape.rank == 3 else None)
 
     def as_list(self, x: Array) -> Array:
         if not isinstance(x, tf.RaggedTensor) or self.is_symbolic(x):
@@ -102,6 +116,34 @@ class TensorFlow(Framework):
     def coordinates(self, boxes: Array) -> Any:
         return tuple(tf.unstack(boxes, 4, axis=-1))  # Checks an unknown last axis at run time.
 
+    def shape(self, x: Array) -> tuple[Any, ...]:
+        return _tensorflow_namespace.shape_of(x)
+
+    def loop(self, more: Callable[..., Array], step: Callable[..., State], state: State) -> State:
+        def turn(*now: Array) -> State:
+            # TensorFlow loses track of sizes, and then refuses a state whose shape has changed.
+            after = zip(step(*now), state, strict=True)
+            return tuple(tf.ensure_shape(new, first.shape) for new, first in after)
+
+        return tuple(tf.while_loop(lambda *now: tf.reduce_any(more(*now)), turn, tuple(state)))
+
+    def take(self, x: Array, indices: Array) -> Array:
+        return tf.gather(x, indices, axis=1, batch_dims=1)
+
+    def scatter(
+        self, target: Array, indices: Array, values: Array, mask: Array, combine: Combine = "set"
+    ) -> Array:
+        count, width = self.shape(target)
+        images = tf.reshape(tf.range(count), [-1] + [1] * (indices.shape.rank - 1))
+        places = tf.where(mask, images * width + indices, count * width)
+        flat = tf.pad(tf.reshape(target, [-1]), [[0, 1]])  # The spare place takes what is masked.
+        flat = _SCATTERS[combine](flat, tf.reshape(places, [-1, 1]), tf.reshape(values, [-1]))
+        return tf.reshape(flat[:-1], (count, width))
+
+    def top_k(self, x: Array, k: int) -> tuple[Array, Array]:
+        values, indices = tf.math.top_k(self.xp.where(x == 0, 0, x), k)  # XLA ranks -0.0 lower.
+        return values, indices
+
     def repeat(self, times: int, step: Callable[[Any], Any], state: Any) -> Any:
         return tf.while_loop(
             lambda *_: True, lambda *now: step(now), state, maximum_iterations=times
@@ -112,7 +154,7 @@ class TensorFlow(Framework):
     ) -> Array:
         return tf.cond(tf.reduce_all(allowed), quick, general)
 
-    def top_k(self, x: Array, k: Array) -> Array | None:
+    def largest(self, x: Array, k: Array) -> Array | None:
         if private.tensorflow_compiles_with_xla():
             return None
         # Still right if this graph is compiled after all.

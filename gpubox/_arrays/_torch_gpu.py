@@ -12,7 +12,7 @@ from typing import Any, Self
 import torch
 
 from . import gpu
-from ._library import Array
+from ._adapter import Array
 from ._memory import dtype_named
 
 

@@ -138,7 +138,7 @@ def view(x: Any, device: int) -> Any:
 
 
 def move(plain: Any, device: int | None) -> Any:
-    """A NumPy or CuPy array on `device`. A copy from a GPU waits for it.
+    """A NumPy or CuPy array on `device`. A copy from a GPU synchronizes.
 
     The caller may overwrite a host array as soon as this returns.
     """
@@ -165,7 +165,7 @@ def finish_work() -> None:
 
 
 def move_together(arrays: Sequence[Any], device: int | None) -> Sequence[Any]:
-    """`move` for contiguous arrays in one place: one upload, or one wait. None stays None."""
+    """`move` for contiguous arrays in one place: one upload, or one download. None stays None."""
     if any(array is None for array in arrays):
         moved = iter(move_together([array for array in arrays if array is not None], device))
         return [None if array is None else next(moved) for array in arrays]
@@ -191,6 +191,6 @@ def _upload(places: list[tuple[Any, int]], size: int, device: int | None) -> lis
 
 def start_download(array: Any) -> Any:
     """A host copy of a contiguous array, which is filled when its stream next synchronizes."""
-    # A copy to ordinary memory would wait even if asked not to.
+    # A copy to ordinary memory would synchronize even if asked not to.
     pinned = cupy().cuda.alloc_pinned_memory(max(array.nbytes, 1))
     return array.get(out=np.ndarray(array.shape, array.dtype, pinned), blocking=False)

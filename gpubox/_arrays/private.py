@@ -75,3 +75,8 @@ def numba_wrap_compile(dispatcher: Any, wrapper: Callable[..., Any]) -> None:
 def numba_cache_by_name(dispatcher: Any) -> None:
     """`cache=True` from now on, in files named after the function's present `__qualname__`."""
     dispatcher.enable_caching()
+
+
+def jax_lowers_for_export(context: Any) -> bool:
+    """Whether a lowering rule's context is that of `jax.export`."""
+    return context.module_context.lowering_parameters.for_export

@@ -18,6 +18,7 @@ class Assignment(Operation):
     """An assigner's call. It holds the assigner's settings, and what has been derived from them."""
 
     ragged = "boxes", "labels", "ignore_regions"
+    takes_one_image = feeds_training = True
 
     def __init__(self, **settings: Any) -> None:
         self._settings = settings
@@ -43,7 +44,7 @@ class BaseAssigner:
     _operation: Any = field(init=False)
 
     def __post_init__(self) -> None:
-        self.device, self.check = check_device(self.device), bool(self.check)
+        self.device, self.check = check_device(self.device, self.backend), bool(self.check)
         if self.backend is not None:
             named_backend(self.backend)
         if self.device not in (None, "cpu"):

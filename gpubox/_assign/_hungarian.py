@@ -1,6 +1,5 @@
 """The assigner of DETR and its successors."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._arrays import Array, no_autograph
+from .._arrays import Adapter, Array, no_autograph
+from .._backends import portable
 from .._backends.protocol import Outputs, QueryRule
 from .._core.arguments import (
     FLOAT32,
+    known_size,
     number,
     one_of,
     readable_floats,
@@ -19,18 +20,20 @@ from .._core.arguments import (
     same_shape,
     whole_number,
 )
+from .._core.outputs import is_misread
 from .._core.results import BoxTargets
 from .._core.stored import public
 from .._core.types import ArrayLike, ArrayT
 from .._core.units import Units
 from .._dispatch.batch import check_batch_shapes, ground_truth, take_batch
 from .._dispatch.call import call
-from .._dispatch.checks import Checks, faults
+from .._dispatch.checks import Checks, Verdict, faults, finding_among
 from .._dispatch.operands import stack_tensors
 from .._dispatch.operation import Spec
+from .._dispatch.portable import as_portable_batch
 from .._dispatch.route import Route
 from ._base import Assignment, BaseAssigner
-from ._predictions import box_target_specs, leading_argument
+from ._predictions import BOX_TARGET_POISON, box_target_specs, leading_argument
 
 _MAX_WEIGHT = 1e6  # Costs stay finite in float32.
 
@@ -110,6 +113,7 @@ class QueryMatching(Assignment):
 
     name = "assign_queries"
     arguments = "boxes", "labels", "predicted", "scores"
+    poison = BOX_TARGET_POISON
 
     @cached_property
     def rule(self) -> QueryRule:
@@ -137,15 +141,15 @@ class QueryMatching(Assignment):
         if len(per_layer) < 2 or not same_shape(per_layer, (*images, None, 4)):
             wanted = f"({images[0]}, A, 4) or (L, {images[0]}, A, 4)" if images else "(A, 4)"
             raise ValueError(f"predicted must have shape {wanted}, to go with boxes, got {shape}")
-        if scores.shape[:-1] != shape[:-1] or scores.shape[-1] == 0:
+        if not same_shape(scores.shape[:-1], shape[:-1]) or scores.shape[-1] == 0:
             wanted = ", ".join(map(str, shape[:-1]))
             raise ValueError(
                 f"scores must have shape ({wanted}, C), like predicted, got {scores.shape}"
             )
-        if shape[-2] % (groups := self.settings["groups"]):
+        if (shape[-2] or 0) % (groups := self.settings["groups"]):
             raise ValueError(f"{shape[-2]} queries do not make {groups} equal groups")
-        require_indexable(math.prod(shape[:-1]), "queries in a call")
-        require_indexable(scores.shape[-1], "score columns")
+        require_indexable(known_size(shape[:-1]), "queries in a call")
+        require_indexable(scores.shape[-1] or 0, "score columns")
 
     def results(self, boxes: Any, labels: Any, predicted: Any, scores: Any) -> Sequence[Spec]:
         return box_target_specs(tuple(predicted.shape[:-1]))
@@ -160,5 +164,24 @@ class QueryMatching(Assignment):
         targets = [part.reshape(*sets, *part.shape[axes:]) for part in results]
         finding = route.backend.match_queries(rule, truth.batch, flat[0], flat[1], targets)
         if self.check:
-            classes = scores.shape[-1] - (rule.from_logits and not rule.is_focal)  # "No object".
+            classes = self._classes(scores.shape[-1])
             self.checks.run(route, truth, Outputs(predicted, scores, None, finding), classes)
+
+    def _classes(self, columns: Any) -> Any:
+        """A softmax's last logit is that of "no object"."""
+        return columns - int(self.rule.from_logits and not self.rule.is_focal)
+
+    def portable(self, library: Adapter, *arrays: Array) -> Sequence[Array]:
+        batch = as_portable_batch(library, *arrays[:2])
+        return portable.match_queries(library, self.rule, batch, arrays[2], arrays[3])
+
+    def judge(self, library: Adapter, *arrays: Array) -> Verdict | None:
+        if not self.check:
+            return None
+        predicted, scores = (x[-1] if len(x.shape) == 4 else x for x in arrays[2:])
+        finding = None if self.rule.from_logits else finding_among(library, is_misread, arrays[3])
+        batch, classes = (
+            as_portable_batch(library, *arrays[:2]),
+            self._classes(library.shape(scores)[-1]),
+        )
+        return self.checks.judge(library, batch, Outputs(predicted, scores, None, finding), classes)

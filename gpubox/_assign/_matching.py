@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array
-from .._backends.protocol import Force, MatchRule
+from .._arrays import Adapter, Array
+from .._backends import portable
+from .._backends.protocol import POISONED_LABEL, Force, MatchRule
 from .._core.arguments import FLOAT32, INT32
 from .._dispatch.batch import check_batch_shapes, ground_truth, take_batch
-from .._dispatch.checks import Checks, faults
+from .._dispatch.checks import Checks, Verdict, faults
 from .._dispatch.operation import Spec
+from .._dispatch.portable import as_portable_batch
 from .._dispatch.route import Route
 from ._base import Assignment
 
@@ -31,6 +33,8 @@ class AnchorMatching(Assignment):
 
     name = "assign_anchors"
     arguments = "boxes", "labels", "ignore_regions", "valid_size"
+
+    poison = POISONED_LABEL, math.nan, None
 
     take = staticmethod(take_batch)
     check_shapes = staticmethod(check_batch_shapes)
@@ -63,6 +67,15 @@ class AnchorMatching(Assignment):
         route.backend.assign(plan, self.rule, self.settings["variances"], truth.batch, results)
         if self.check:
             self.checks.run(route, truth)
+
+    def portable(self, library: Adapter, *arrays: Array) -> Sequence[Array]:
+        batch, variances = as_portable_batch(library, *arrays), self.settings["variances"]
+        return portable.assign(library, self.anchors.columns, self.rule, variances, batch)
+
+    def judge(self, library: Adapter, *arrays: Array) -> Verdict | None:
+        return (
+            self.checks.judge(library, as_portable_batch(library, *arrays)) if self.check else None
+        )
 
 
 @lru_cache(maxsize=32)

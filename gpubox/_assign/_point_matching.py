@@ -6,17 +6,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._arrays import Array
-from .._backends.protocol import Outputs, PointRule, Predictions
-from .._core.arguments import FLOAT32, readable_floats, require_indexable
+from .._arrays import Adapter, Array
+from .._backends import portable
+from .._backends.protocol import Outputs, PointGrid, PointRule, Predictions
+from .._core.arguments import FLOAT32, readable_floats, require_indexable, same_shape
+from .._core.outputs import is_misread
 from .._core.rules import shared
 from .._dispatch.batch import check_batch_shapes, ground_truth, take_batch
-from .._dispatch.checks import Checks, SampledLevel, faults
+from .._dispatch.checks import Checks, SampledLevel, Verdict, faults, finding_among
 from .._dispatch.operation import Spec
+from .._dispatch.portable import as_portable_batch
 from .._dispatch.route import Route
 from ._base import Assignment
 from ._grid import Layout
-from ._predictions import box_target_specs, leading_argument
+from ._predictions import BOX_TARGET_POISON, box_target_specs, leading_argument
 
 
 class PointMatching(Assignment):
@@ -24,6 +27,8 @@ class PointMatching(Assignment):
 
     name = "assign_points"
     arguments = *Assignment.ragged, "valid_size", "predicted", "scores", "objectness"
+
+    poison = BOX_TARGET_POISON
 
     modules: ClassVar[dict[str, Any]] = {}
     """The rules, by name. Each is like those of `_core/rules`."""
@@ -87,14 +92,16 @@ class PointMatching(Assignment):
         )
         if predicted is None:
             return
-        if predicted.shape != (*points, 4):
+        if not same_shape(predicted.shape, (*points, 4)):
             raise ValueError(f"predicted must have shape {(*points, 4)}, got {predicted.shape}")
-        if scores.shape[:-1] != points or not scores.shape[-1]:
+        if not same_shape(scores.shape[:-1], points) or scores.shape[-1] == 0:
             wanted = ", ".join(map(str, points))
             raise ValueError(f"scores must have shape ({wanted}, C), got {scores.shape}")
-        if objectness is not None and objectness.shape not in (points, (*points, 1)):
+        if objectness is not None and not any(
+            same_shape(objectness.shape, own) for own in (points, (*points, 1))
+        ):
             raise ValueError(f"objectness must have shape {points}, got {objectness.shape}")
-        require_indexable(points[-1] * scores.shape[-1], "scores in an image")
+        require_indexable(points[-1] * (scores.shape[-1] or 1), "scores in an image")
 
     def results(self, boxes: Any, *_: Any) -> Sequence[Spec]:
         return box_target_specs((*boxes.shape[:-2], self.anchors.count))
@@ -121,3 +128,30 @@ class PointMatching(Assignment):
             self.checks.run(route, truth, Outputs(*predictions, finding), scores.shape[-1])
         elif self.check:
             self.checks.run(route, truth)
+
+    def portable(self, library: Adapter, *arrays: Array) -> Sequence[Array]:
+        (predicted, scores, objectness), predictions = arrays[4:], None
+        if objectness is not None and len(objectness.shape) == 3:
+            objectness = objectness[..., 0]
+        if predicted is not None:
+            predictions = Predictions(predicted, scores, objectness)
+        batch = as_portable_batch(library, *arrays[:4])
+        return portable.assign_points(
+            library, self.module, self.rule, self._host_grid, batch, predictions
+        )
+
+    @cached_property
+    def _host_grid(self) -> PointGrid:
+        return self.layout.grid(self.anchors, None)
+
+    def judge(self, library: Adapter, *arrays: Array) -> Verdict | None:
+        if not self.check:
+            return None
+        batch, (predicted, scores, objectness) = as_portable_batch(library, *arrays[:4]), arrays[4:]
+        if predicted is None:
+            return self.checks.judge(library, batch)
+        finding = None if self.rule.from_logits else finding_among(library, is_misread, scores)
+        if finding is not None and objectness is not None:
+            finding = finding | finding_among(library, is_misread, objectness)
+        outputs = Outputs(predicted, scores, None, finding)
+        return self.checks.judge(library, batch, outputs, library.shape(scores)[-1])

@@ -1,11 +1,15 @@
 """What the assigners that look at a network's predictions have in common."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from .._arrays import leading_array, library_of
+from .._backends.protocol import POISONED_LABEL
 from .._core.arguments import FLOAT32, INT32
 from .._dispatch.operation import Spec
+
+BOX_TARGET_POISON = POISONED_LABEL, math.nan, None, math.nan
 
 
 def leading_argument(boxes: Any, predicted: Any) -> Any:

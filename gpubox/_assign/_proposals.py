@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, leading_array, no_autograph
+from .._arrays import Adapter, Array, leading_array, no_autograph
+from .._backends import portable
 from .._backends.protocol import Outputs
 from .._core.arguments import FLOAT32, INT32, check_variances, contiguous, number, same_shape
+from .._core.formulas import Box
+from .._core.outputs import is_inverted
 from .._core.results import Targets
 from .._core.types import ArrayLike, ArrayT, BackendName
 from .._core.units import require_float32_precision
@@ -20,10 +23,11 @@ from .._dispatch.batch import (
     take_boxes,
 )
 from .._dispatch.call import call
-from .._dispatch.checks import Checks, faults
+from .._dispatch.checks import Checks, Verdict, faults
 from .._dispatch.operation import Operation, Spec
+from .._dispatch.portable import as_portable_batch
 from .._dispatch.route import Route, check_device
-from ._matching import iou_bounds
+from ._matching import AnchorMatching, iou_bounds
 from ._predictions import leading_argument
 
 _CHECKS = Checks(faults.of_proposals())
@@ -66,7 +70,7 @@ def match_proposals(
         number(threshold, "threshold"),
         bool(inclusive),
         check_variances(variances),
-        check_device(device),
+        check_device(device, backend),
         backend,
         bool(check),
     )
@@ -77,13 +81,15 @@ def match_proposals(
 class ProposalMatching(Operation):
     threshold: float
     inclusive: bool
-    variances: tuple[float, ...]
+    variances: Box
     device: str | None
     backend: str | None
     check: bool
 
     name = "match_proposals"
     arguments = ragged = "proposals", "boxes", "labels"
+    takes_one_image = feeds_training = True
+    poison = AnchorMatching.poison
 
     @property
     def synchronizes(self) -> bool:
@@ -121,3 +127,16 @@ class ProposalMatching(Operation):
         )
         if self.check:
             _CHECKS.run(route, truth, Outputs(proposals, None, None, finding))
+
+    def portable(self, library: Adapter, proposals: Array, *truth: Array) -> Sequence[Array]:
+        positive_from, _ = iou_bounds(self.threshold, self.inclusive, None)
+        batch = as_portable_batch(library, *truth)
+        return portable.match_proposals(library, proposals, positive_from, self.variances, batch)
+
+    def judge(self, library: Adapter, proposals: Array, *truth: Array) -> Verdict | None:
+        if not self.check:
+            return None
+        xp = library.xp
+        finding = xp.any(is_inverted(library.coordinates(xp.astype(proposals, xp.float32))))
+        outputs = Outputs(proposals, None, None, finding)
+        return _CHECKS.judge(library, as_portable_batch(library, *truth), outputs)

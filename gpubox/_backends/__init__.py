@@ -13,6 +13,7 @@ _REMEDIES: dict[BackendName, str] = {
     "cuda": f"it needs an NVIDIA GPU and its driver; {INSTALL_HINT}",
     "numba": "install it with `pip install numba`",
     "numpy": "",
+    "portable": "",
 }
 
 
@@ -28,6 +29,10 @@ def _load(name: BackendName) -> tuple[Any, str | None]:
         cause = str(error).strip().partition("\n")[0]
         remedy = "" if INSTALL_HINT in cause else f"; {_REMEDIES[name]}"
         return None, f"{type(error).__name__}: {cause}{remedy}"
+
+
+def can_run(name: str) -> bool:
+    return _load(name)[1] is None
 
 
 def named_backend(name: str) -> Any:

@@ -24,6 +24,8 @@ from .._core.traits import Frame
 BACKGROUND_LABEL, BACKGROUND_MATCH = 0, -1
 IGNORED_LABEL, IGNORED_MATCH = -1, -2
 SAMPLE_SIZE = 64
+POISONED_LABEL = 2**30
+"""It has no column in any logits, and so makes a loss NaN. float32 holds it too."""
 
 
 class Force(IntEnum):

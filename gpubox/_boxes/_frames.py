@@ -88,8 +88,8 @@ def uncrop_boxes(boxes: ArrayLike[ArrayT], window: Array) -> ArrayT:
     space, arrays, numbers, _ = _gather_with_window(boxes, window, None)
     if space.library is PLAIN and (values := host_values(arrays[0], "boxes")) is not None:
         # A detector gives a few wild boxes too, so the typical one decides.
-        real = values[formulas.is_valid_box(np.moveaxis(values, -1, 0))]
-        if len(real) and np.median(real[:, :2] + real[:, 2:]) / 2 > formulas.UNIT_LIMIT:
+        valid = values[formulas.is_valid_box(np.moveaxis(values, -1, 0))]
+        if len(valid) and np.median(valid[:, :2] + valid[:, 2:]) / 2 > formulas.UNIT_LIMIT:
             raise ValueError(
                 "boxes seem to be in pixels, and must be normalized: use normalize_bboxes"
             )
@@ -138,8 +138,8 @@ def _gather(image_shape: Any, **operands: Any) -> tuple[Workspace, list[Array], 
         and boxes.size
         and shapes[..., :2].min() > PIXELS_FROM
     ):
-        real = boxes[formulas.is_valid_box(np.moveaxis(boxes, -1, 0))]
-        if len(real) and in_unit(real.min(), real.max()):
+        valid = boxes[formulas.is_valid_box(np.moveaxis(boxes, -1, 0))]
+        if len(valid) and in_unit(valid.min(), valid.max()):
             raise ValueError("all boxes seem to be normalized, so leave image_shape out")
     return space, arrays, sides
 
@@ -172,8 +172,8 @@ def _check_window(window: Array) -> None:
 
 
 def _refuse_pixels(boxes: Array, _: Array) -> None:
-    corners: Any = np.moveaxis(boxes, -1, 0)
-    in_pixels = frames.seems_in_pixels(corners) & formulas.is_valid_box(corners)
+    xyxy: Any = np.moveaxis(boxes, -1, 0)
+    in_pixels = frames.seems_in_pixels(xyxy) & formulas.is_valid_box(xyxy)
     if in_pixels.any():
         place = tuple(np.argwhere(in_pixels)[0])
         raise ValueError(

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import PLAIN, Array, Framework, get_array_module, library_of, no_autograph
-from .._backends import named_backend
+from .._arrays import PLAIN, Adapter, Array, get_array_module, library_of, no_autograph
+from .._backends import named_backend, portable
 from .._core.arguments import FLOAT32, FLOAT64, contiguous, one_of, require_indexable
-from .._core.formulas import IOU_KINDS, Box, area, intersection, iou_of_areas, unfused
+from .._core.formulas import IOU_KINDS, unfused_iou
 from .._core.types import ArrayLike, ArrayT, BackendName, IouKind
 from .._core.units import require_float32_precision
 from .._dispatch.call import call
@@ -70,6 +70,7 @@ class IouMatrix(Operation):
     keeps_float64: tuple[bool, bool]
     backend: str | None
 
+    name = "box_iou"
     arguments = "a", "b"
     carries_gradient = True
 
@@ -95,24 +96,22 @@ class IouMatrix(Operation):
         a, b = route.to_backend(_flat(a, shape[:-2], dtype, "a"), _flat(b, shape[:-2], dtype, "b"))
         route.backend.iou(a, b, self.kind, matrix.reshape(-1, *shape[-2:]))
 
-    def traced(self, framework: Framework, a: Array, b: Array) -> Sequence[Array]:
+    def portable(self, library: Adapter, a: Array, b: Array) -> Sequence[Array]:
         _batch_shape(tuple(a.shape), tuple(b.shape))
         pairs = zip(self.keeps_float64, (a, b), strict=True)
-        name = "float64" if any(own and framework.is_float64(x) for own, x in pairs) else "float32"
-        a, b = (framework.xp.astype(x, getattr(framework.xp, name)) for x in (a, b))
-        space = Workspace(framework, framework, name)
-        return [_by_formula(space, self.kind, a[..., :, None, :], b[..., None, :, :])]
+        name = (
+            "float64"
+            if any(own and library.dtype_name(x) == "float64" for own, x in pairs)
+            else "float32"
+        )
+        a, b = (library.xp.astype(x, getattr(library.xp, name)) for x in (a, b))
+        return [portable.iou(library, a, b, self.kind)]
 
 
 def _by_formula(space: Workspace, kind: str, a: Array, b: Array) -> Array:
     is_compiled = kind == "iou" and space.library is not PLAIN and space.library.is_symbolic(a)
-    formula = _unfused_iou if is_compiled else IOU_KINDS[kind]
+    formula = unfused_iou if is_compiled else IOU_KINDS[kind]
     return evaluate(space, formula, [a, b], gives_boxes=False)
-
-
-def _unfused_iou(xp: Any, a: Box, b: Box) -> Any:
-    """The kernels' bits, even from XLA, which fuses multiplications into additions."""
-    return iou_of_areas(xp, *(unfused(xp, x) for x in (intersection(xp, a, b), area(a), area(b))))
 
 
 def _batch_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:

@@ -15,7 +15,7 @@ def is_constant(values: Any) -> bool:
 
 
 def host_values(x: Any, name: str) -> Array | None:
-    """The values of an argument, if reading them takes no wait and cuts no trace."""
+    """The values of an argument, if reading them neither synchronizes nor cuts a trace."""
     parts = x if isinstance(x, (list, tuple)) else [x]
     if in_torch_compile() or any(is_live(leading_array(part)) for part in parts):
         return None

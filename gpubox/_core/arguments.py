@@ -33,6 +33,11 @@ def same_shape(a: tuple[Any, ...], b: tuple[Any, ...]) -> bool:
     )
 
 
+def known_size(shape: tuple[Any, ...]) -> int:
+    """The least number of elements, where a size of None is unknown."""
+    return math.prod([1 if size is None else size for size in shape])
+
+
 def require_indexable(count: int, what: str) -> None:
     if count > INDEX_LIMIT:
         raise ValueError(f"{count:,} {what} are too many: the limit is {INDEX_LIMIT:,}")

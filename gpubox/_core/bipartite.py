@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .formulas import Box, centre_shift
+from .formulas import Box, centre_shift, unfused
 
 GRADE_SPAN = np.float32(1 - 2**-10)  # The IoUs of one grade are within this factor.
 FARTHEST = 2.0**15 - 1
@@ -21,7 +21,7 @@ def grade(xp: Any, iou: Any, best_iou: Any) -> Any:
     What is all but the best counts as the best, so that no rounding edge can fall between them.
     """
     level = xp.where(iou >= best_iou * (1 - 2**-13), best_iou, iou)
-    scaled = level * 4097.0
+    scaled = level * 4096.0 + level  # The product is exact, so a compiler may fuse it.
     return scaled - (scaled - level)  # Veltkamp's split.
 
 
@@ -29,7 +29,8 @@ def distance(xp: Any, box: Box, anchor: Box, steps: tuple[Any, Any]) -> Any:
     """Between the centres, in whole steps. `steps` is how many make a unit along x and along y."""
     dx, dy = centre_shift(box, anchor)
     across, down = dx * steps[0], dy * steps[1]
-    return xp.minimum(FARTHEST, xp.floor(xp.sqrt(across * across + down * down) + 0.5))
+    square = unfused(xp, across * across) + unfused(xp, down * down)
+    return xp.minimum(FARTHEST, xp.floor(xp.sqrt(square) + 0.5))
 
 
 def wins(bid: tuple[Any, Any, Any], held: tuple[Any, Any, Any]) -> Any:

@@ -194,6 +194,11 @@ def unfused(xp: Any, product: Any) -> Any:
     return xp.where(product == product, product, math.nan)
 
 
+def unfused_iou(xp: Any, a: Box, b: Box) -> Any:
+    """The kernels' bits, even from XLA, which fuses multiplications into additions."""
+    return iou_of_areas(xp, *(unfused(xp, x) for x in (intersection(xp, a, b), area(a), area(b))))
+
+
 def negative_quota(xp: Any, wanted: Any, at_least: Any, negatives: Any) -> Any:
     """Its whole part is how many negatives to mine. `wanted` is the ratio times the positives."""
     return xp.minimum(negatives, xp.maximum(at_least, wanted + 1e-6))

@@ -3,6 +3,8 @@
 One row of ground truth with a bad trait is a fault. A network gives wild boxes too, so its outputs
 only *vote*, and what counts is typical of a sample. Each vote needs a likeness to one particular
 slip, which noise of any size and a bias in any direction do not have.
+
+`when(condition, traits)` gives those traits where the condition holds. For bits, their product.
 """
 
 import math
@@ -35,49 +37,49 @@ class Frame(NamedTuple):
     scale_y: Any
 
 
-def box_traits(box: Box, label: Any, classes: Any, view: Box) -> Any:
+def box_traits(when: Any, box: Box, label: Any, classes: Any, view: Box) -> Any:
     x1, y1, x2, y2 = box
     is_in_view = (x2 > view[0]) & (y2 > view[1]) & (x1 < view[2]) & (y1 < view[3])
-    return (
-        NOT_FINITE * ~is_finite(box)
-        | INVERTED * is_inverted(box)
-        | is_valid_box(box)
-        * (
-            VALID
-            | BAD_LABEL * ((label < 1) | (label > LABEL_LIMIT))
-            | NO_COLUMN * (label > classes)
-            | OVER_FOUR * ((x2 - x1 > UNIT_LIMIT) | (y2 - y1 > UNIT_LIMIT))
-            | OUTSIDE_UNIT * ~_is_in_unit(box)
-            | OUT_OF_VIEW * ~is_in_view
-        )
-    )
-
-
-def size_traits(height: Any, width: Any, input_height: Any, input_width: Any) -> Any:
-    return (
+    if_valid = (
         VALID
-        | BAD_SIZE * ~((height > 0.0) & (height < math.inf) & (width > 0.0) & (width < math.inf))
-        | OVER_FOUR * ((height > UNIT_LIMIT) | (width > UNIT_LIMIT))
-        | BEYOND_INPUT * ((height > input_height * 1.001) | (width > input_width * 1.001))
+        | when((label < 1) | (label > LABEL_LIMIT), BAD_LABEL)
+        | when(label > classes, NO_COLUMN)
+        | when((x2 - x1 > UNIT_LIMIT) | (y2 - y1 > UNIT_LIMIT), OVER_FOUR)
+        | when(~_is_in_unit(box), OUTSIDE_UNIT)
+        | when(~is_in_view, OUT_OF_VIEW)
+    )
+    malformed = when(~is_finite(box), NOT_FINITE) | when(is_inverted(box), INVERTED)
+    return malformed | when(is_valid_box(box), if_valid)
+
+
+def size_traits(when: Any, height: Any, width: Any, input_height: Any, input_width: Any) -> Any:
+    is_valid = (height > 0.0) & (height < math.inf) & (width > 0.0) & (width < math.inf)
+    return (
+        when(is_valid, VALID)
+        | when(~is_valid, BAD_SIZE)
+        | when((height > UNIT_LIMIT) | (width > UNIT_LIMIT), OVER_FOUR)
+        | when((height > input_height * 1.001) | (width > input_width * 1.001), BEYOND_INPUT)
     )
 
 
-def prediction_traits(near: Box, far: Box, x: Any, y: Any, scores: Any, frame: Frame) -> Any:
-    """Of a pair of predictions. The far one has its point at `x, y`, and `scores` are two of its
-    own: any, and the last."""
+def prediction_traits(
+    when: Any, near: Box, far: Box, x: Any, y: Any, scores: Any, frame: Frame
+) -> Any:
+    """Of a pair, whose far one has its point at `x, y`. `scores` are one of its, and its last."""
     is_padding = (far[2] == far[0]) & (far[2] <= 0.0)
     is_large = (far[0] + far[2] > 2 * UNIT_LIMIT) & (far[1] + far[3] > 2 * UNIT_LIMIT)
     is_large = is_large & ((far[2] > PIXELS_FROM) | (far[3] > PIXELS_FROM))
-    return (is_finite(far) & ~is_padding) * (
+    votes = (
         VOTER
-        | NORMALIZED * _is_in_unit(far)
-        | PIXELS * (is_large & is_valid_box(far))
-        | CENTRE_SIZE * _seems_centre_size(near, far)
-        | _point_traits(near, far, x, y, frame)
-        | PROBABILITY * ((scores[0] > 0.0) & (scores[0] < 1.0))
-        | NO_PROBABILITY * (is_misread(scores[0]) | is_misread(scores[1]))
-        | NO_OBJECT_LAST * (scores[1] > 0.75)
+        | when(_is_in_unit(far), NORMALIZED)
+        | when(is_large & is_valid_box(far), PIXELS)
+        | when(_seems_centre_size(near, far), CENTRE_SIZE)
+        | _point_traits(when, near, far, x, y, frame)
+        | when((scores[0] > 0.0) & (scores[0] < 1.0), PROBABILITY)
+        | when(is_misread(scores[0]) | is_misread(scores[1]), NO_PROBABILITY)
+        | when(scores[1] > 0.75, NO_OBJECT_LAST)
     )
+    return when(is_finite(far) & ~is_padding, votes)
 
 
 def is_typical(votes: Any, voters: Any) -> Any:
@@ -101,30 +103,35 @@ def _seems_centre_size(a: Box, b: Box) -> Any:
     return (b[2] > 0.0) & (b[3] > 0.0) & (moved > centre * 0.1) & (is_small | are_alike)
 
 
-def _point_traits(near: Box, far: Box, x: Any, y: Any, frame: Frame) -> Any:
+def _point_traits(when: Any, near: Box, far: Box, x: Any, y: Any, frame: Frame) -> Any:
     """The far corner of an xyxy box moves with its point, however wrong the network is."""
     first, last = (far[0] - near[0], far[1] - near[1]), (far[2] - near[2], far[3] - near[3])
     own, pixels, strides = (frame.scale_x, frame.scale_y), (1.0, 1.0), (frame.stride, frame.stride)
     ends_early = (far[2] > 0.0) & (far[2] * own[0] < x) & (far[3] > 0.0) & (far[3] * own[1] < y)
-    stays, total = ends_early & _moves(last, own, 0.0, frame), (far[0] + far[1]) + (far[2] + far[3])
-    # Distances are in the points' units, or as a head gives them: a few strides each.
-    are_distances = (stays & _moves(first, own, 0.0, frame)) | ((total > 8.0) & (total < 40.0))
-    return ~_moves(last, own, 1.0, frame) * (
-        POINT_PIXELS * (_moves(last, pixels, 1.0, frame) & _holds(far, 1.0, x, y, frame))
-        | POINT_STRIDES * (_moves(last, strides, 1.0, frame) & _holds(far, strides[0], x, y, frame))
-        | POINT_CENTRE_SIZE * (stays & _moves(first, own, 1.0, frame))
-        | POINT_DISTANCES
-        * (are_distances & _seem_distances(near, far, total) & (frame.shift_x > 0.0))
+    stays = ends_early & _moves(last, own, 0.0, frame)
+    are_distances = _seem_distances(near, far, stays & _moves(first, own, 0.0, frame))
+    in_strides = _moves(last, strides, 1.0, frame) & _holds(far, frame.stride, x, y, frame)
+    votes = (
+        when(_moves(last, pixels, 1.0, frame) & _holds(far, 1.0, x, y, frame), POINT_PIXELS)
+        | when(in_strides, POINT_STRIDES)
+        | when(stays & _moves(first, own, 1.0, frame), POINT_CENTRE_SIZE)
+        | when(are_distances & (frame.shift_x > 0.0), POINT_DISTANCES)
     )
+    return when(~_moves(last, own, 1.0, frame), votes)
 
 
-def _seem_distances(a: Box, b: Box, total: Any) -> Any:
+def _seem_distances(a: Box, b: Box, stay_in_place: Any) -> Any:
     """They are above 0, make no box, and differ no more between sides than between points."""
+    total = (b[0] + b[1]) + (b[2] + b[3])
+    spread = abs(b[0] - b[2]) + abs(b[1] - b[3])
+    change = abs(b[0] - a[0]) + abs(b[1] - a[1]) + abs(b[2] - a[2]) + abs(b[3] - a[3])
+    # Beside normalized points, a head's own few strides: all alike at first, and later far apart.
+    are_raw = (total > 8.0) & (total < 40.0) & ((change < total * 0.02) | (change > total * 0.4))
     are_positive = (b[0] > 0.0) & (b[1] > 0.0) & (b[2] > 0.0) & (b[3] > 0.0)
     makes_no_box = _is_thinner(a, total * 0.005) | _is_thinner(b, total * 0.005)
-    spread = (abs(b[0] - b[2]) + abs(b[1] - b[3])) * 2.0
-    change = abs(b[0] - a[0]) + abs(b[1] - a[1]) + abs(b[2] - a[2]) + abs(b[3] - a[3])
-    return are_positive & makes_no_box & (spread < change * 2.0 + total * 0.02)
+    return (
+        (stay_in_place | are_raw) & are_positive & makes_no_box & (spread < change + total * 0.01)
+    )
 
 
 def _moves(step: Any, scale: Any, share: Any, frame: Frame) -> Any:

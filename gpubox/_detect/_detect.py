@@ -3,35 +3,41 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from .._arrays import Array, gpu, in_torch_compile, library_of, no_autograph
-from .._backends.protocol import DetectRule, Outputs
+from .._arrays import Adapter, Array, gpu, in_torch_compile, library_of, no_autograph
+from .._backends import portable
+from .._backends.protocol import Batch, DetectRule, Outputs
 from .._boxes import decode_boxes
 from .._core.arguments import (
     FLOAT32,
+    FLOAT64,
+    INDEX_LIMIT,
     INT32,
     check_variances,
     contiguous,
     height_and_width,
     iou_above,
+    known_size,
     number,
     one_of,
     readable_floats,
     require_indexable,
+    same_shape,
     whole_number,
 )
 from .._core.formulas import UNIT_LIMIT, Box
+from .._core.outputs import is_misread, is_misread_sum
 from .._core.ranking import ranking_dtype
 from .._core.results import Detections
 from .._core.types import ArrayLike, ArrayT, BackendName
 from .._core.units import require_float32_precision
 from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.call import call
-from .._dispatch.checks import Checks, faults
+from .._dispatch.checks import Checks, Verdict, faults, finding_among
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 
@@ -140,6 +146,8 @@ class Detection(Operation):
 
     name = "detect"
     arguments = "boxes", "scores"
+    takes_one_image = True
+    poison = math.nan, math.nan, -1, -1
 
     @property
     def synchronizes(self) -> bool:
@@ -154,22 +162,26 @@ class Detection(Operation):
 
     def check_shapes(self, boxes: Any, scores: Any) -> None:
         name, shape = self._box_name, boxes.shape
-        is_batch = len(shape) in (2, 3) and shape[-1] == 4
-        if not is_batch or (self.anchors is not None and shape[-2] != self.anchors.count):
+        is_batch = len(shape) in (2, 3) and shape[-1] in (4, None)
+        if not is_batch or (
+            self.anchors is not None and shape[-2] not in (self.anchors.count, None)
+        ):
             count = "A" if self.anchors is None else self.anchors.count
             raise ValueError(f"{name} must have shape (B, {count}, 4) or ({count}, 4), got {shape}")
-        if scores.shape[:-1] != shape[:-1]:
+        if not same_shape(scores.shape[:-1], shape[:-1]):
             wanted = ", ".join(map(str, shape[:-1]))
             raise ValueError(
                 f"scores must have shape ({wanted}, C), like {name}, got {scores.shape}"
             )
+        if scores.shape[-1] is None:
+            raise ValueError("the number of classes must be known: declare it with tf.ensure_shape")
         if scores.shape[-1] <= int(self.background is not False):
             raise ValueError(
                 f"scores of shape {scores.shape} hold no class. If column 0 is one, pass "
                 "background=False"
             )
-        require_indexable((shape[-2] + 32) * scores.shape[-1], "scores in an image")
-        require_indexable(math.prod(shape[:-2]) * scores.shape[-1], "score columns in a batch")
+        require_indexable(((shape[-2] or 0) + 32) * scores.shape[-1], "scores in an image")
+        require_indexable(known_size(shape[:-2]) * scores.shape[-1], "score columns in a batch")
 
     def results(self, boxes: Any, scores: Any) -> Sequence[Spec]:
         rows = *boxes.shape[:-2], self.max_detections
@@ -198,15 +210,29 @@ class Detection(Operation):
             )
         finding = route.backend.detect(anchors, rule, boxes, scores, results)
         if self.check:
-            clips_pixels = self.clip and max(self.clip) > UNIT_LIMIT
-            checks = _checks(
-                anchors is not None, self._may_be_queries(boxes.shape[1]), clips_pixels
-            )
-            checks.run(route, None, Outputs(boxes, scores, None, finding))
+            self._checks(boxes.shape[1]).run(route, None, Outputs(boxes, scores, None, finding))
 
-    def _may_be_queries(self, count: Any) -> bool:
-        """Whether scores may be a DETR's, most of which say "no object". A few may all be sure."""
-        return self.background is None and not (isinstance(count, int) and count < _LEAST_QUERIES)
+    def portable(self, library: Adapter, boxes: Array, scores: Array) -> Sequence[Array]:
+        dtype = FLOAT64 if library.dtype_name(scores) == "float64" else FLOAT32
+        rule = self._rule(INDEX_LIMIT, int(scores.shape[-1]), dtype)
+        anchors = self.anchors and self.anchors.boxes
+        return portable.detect(library, anchors, rule, boxes, scores, self.max_detections)
+
+    def judge(self, library: Adapter, boxes: Array, scores: Array) -> Verdict | None:
+        if not self.check:
+            return None
+        finding = finding_among(library, is_misread, scores)
+        if self.background is None:
+            total = partial(library.xp.sum, axis=-1)
+            finding = finding | finding_among(library, lambda x: is_misread_sum(total(x)), scores)
+        checks = self._checks(boxes.shape[1])
+        return checks.judge(library, Batch(None), Outputs(boxes, scores, None, finding))
+
+    def _checks(self, count: Any) -> Checks:
+        # Most of a DETR's queries say "no object". A few boxes may all be sure of the last class.
+        are_few = isinstance(count, int) and count < _LEAST_QUERIES
+        clips_pixels = self.clip and max(self.clip) > UNIT_LIMIT
+        return _checks(bool(self.anchors), self.background is None and not are_few, clips_pixels)
 
     def _rule(self, count: int, columns: int, dtype: np.dtype[Any]) -> DetectRule:
         height, width = self.clip or (math.inf, math.inf)

@@ -4,14 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays import Array, gpu, no_autograph
+from .._arrays import Adapter, Array, gpu, no_autograph
+from .._backends import portable
 from .._backends.protocol import Batch
-from .._core.arguments import FLOAT32, INT64, contiguous, iou_above, number, require_indexable
+from .._core.arguments import (
+    FLOAT32,
+    INT64,
+    contiguous,
+    iou_above,
+    number,
+    require_indexable,
+    same_shape,
+)
 from .._core.ranking import rankable
 from .._core.types import ArrayLike, ArrayT, BackendName
 from .._dispatch.batch import GroundTruth
 from .._dispatch.call import call
-from .._dispatch.checks import Checks, faults
+from .._dispatch.checks import Checks, Verdict, faults
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 
@@ -53,15 +62,16 @@ class Suppression(Operation):
     name = "nms"
     arguments = "boxes", "scores", "labels"
     optional = ("labels",)
+    poison = (-1,)
     has_varying_length = synchronizes = True
 
     def check_shapes(self, boxes: Any, scores: Any, labels: Any) -> None:
-        if boxes.shape != (0,) and boxes.shape[1:] != (4,):
+        if boxes.shape != (0,) and not same_shape(boxes.shape[1:], (4,)):
             raise ValueError(f"boxes must have shape (N, 4), got {boxes.shape}")
         shape = boxes.shape[:1]
-        require_indexable(shape[0], "boxes")
+        require_indexable(shape[0] or 0, "boxes")
         for name, values in ("scores", scores), ("labels", labels):
-            if values is not None and values.shape != shape:
+            if values is not None and not same_shape(values.shape, shape):
                 raise ValueError(
                     f"{name} must have shape {shape}, one for each box, got {values.shape}"
                 )
@@ -81,3 +91,15 @@ class Suppression(Operation):
             count = gpu.start_download(count)  # The checks synchronize for both.
         _CHECKS.run(route, GroundTruth(Batch(boxes[None]), Batch(near[None]), given))
         return int(count)
+
+    def portable(
+        self, library: Adapter, boxes: Array, scores: Array, labels: Array
+    ) -> Sequence[Array]:
+        boxes = library.xp.reshape(boxes, (library.shape(scores)[0], 4))
+        kept, count = portable.nms(library, boxes, scores, labels, iou_above(self.iou_threshold))
+        return [library.first_indices(kept, count)]
+
+    def judge(self, library: Adapter, boxes: Array, scores: Array, labels: Array) -> Verdict:
+        return _CHECKS.judge(
+            library, Batch(library.xp.reshape(boxes, (1, library.shape(scores)[0], 4)))
+        )

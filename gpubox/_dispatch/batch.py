@@ -104,13 +104,13 @@ def _pad(images: Sequence[Array], counts: list[int], name: str) -> Array:
 def check_batch_shapes(boxes: Any, labels: Any, regions: Any = None, sizes: Any = None) -> None:
     shape = boxes.shape
     require_box_batch(shape, "boxes")
-    if labels is not None and labels.shape != shape[:-1]:
+    if labels is not None and not same_shape(labels.shape, shape[:-1]):
         raise ValueError(
             f"labels must have shape {shape[:-1]}, one for each box, got {labels.shape}"
         )
     if regions is not None:
         require_box_batch(regions.shape, "ignore_regions")
-        if regions.shape[:-2] != shape[:-2]:
+        if not same_shape(regions.shape[:-2], shape[:-2]):
             wanted = "(R, 4)" if len(shape) == 2 else f"({shape[0]}, R, 4)"
             raise ValueError(
                 f"ignore_regions must have shape {wanted}, like boxes, got {regions.shape}"
@@ -123,12 +123,12 @@ def check_batch_shapes(boxes: Any, labels: Any, regions: Any = None, sizes: Any 
 
 
 def require_box_batch(shape: tuple[int, ...], name: str) -> None:
-    if len(shape) not in (2, 3) or shape[-1] != 4:
+    if len(shape) not in (2, 3) or shape[-1] not in (4, None):
         raise ValueError(
             f"{name} must have shape (G, 4) or (B, G, 4), or be a list of (G, 4) arrays, "
             f"got {shape}"
         )
-    require_indexable(shape[0] * (shape[1] or 1) if len(shape) == 3 else shape[0], name)
+    require_indexable((shape[0] or 0) * (shape[1] or 1) if len(shape) == 3 else shape[0] or 0, name)
 
 
 def as_batch(boxes: Array, labels: Array, regions: Array = None, sizes: Array = None) -> Batch:

@@ -1,4 +1,4 @@
-"""Where every public operation goes: to a kernel now, or into a trace."""
+"""Where every public operation goes: to a kernel now, to the caller's own ops, or into a trace."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -16,8 +16,10 @@ from .._arrays import (
     no_compilers,
 )
 from .._backends import named_backend
-from .operands import as_operand, stack_tensors
+from .operands import stack_tensors
 from .operation import Operation, execute
+from .portable import as_tensors, on_arrays, run_portable
+from .route import has_kernels
 
 
 def call(operation: Operation, *given: Any) -> Sequence[Array]:
@@ -31,15 +33,20 @@ def call(operation: Operation, *given: Any) -> Sequence[Array]:
             continue
         tensor = leading_array(argument)
         library = library_of(tensor)
-        if library is not PLAIN and (
-            library.is_symbolic(tensor)
-            or (operation.carries_gradient and library.records_gradient(tensor))
+        if library is PLAIN:
+            continue
+        if library.is_symbolic(tensor) or (
+            operation.carries_gradient and library.records_gradient(tensor)
         ):
             return _record(operation, cast(Framework, library), tensor, given)
+        if operation.backend in (None, "portable") and not has_kernels(tensor):
+            return run_portable(operation, tensor, given)
     if in_torch_compile():  # It would swap the backends' NumPy for its own.
         from .tracing import _torch
 
-        return _torch.outside_the_graph(operation, given)
+        return _torch.outside_the_graph(call)(operation, *given)
+    if operation.backend == "portable":
+        return run_portable(operation, leading_array(operation.lead(*given)), given)
     return execute(operation, given)
 
 
@@ -70,20 +77,13 @@ def _record(
         named_backend(operation.backend)
     tracer = _tracer_of(framework)
     # A kernel without a backward pass would cut the gradient.
-    if not operation.carries_gradient and tracer.calls_kernels(operation):
+    if not operation.carries_gradient and tracer.calls_kernels(operation, given):
         return tracer.record(operation, given)
-    if not operation.has_traced_form:
-        raise tracer.refusal(operation)
-    tensors = [
-        None
-        if x is None
-        else framework.convert(as_operand(framework, stack_tensors(x, name), name), tensor)
-        for name, x in zip(operation.arguments, given, strict=True)
-    ]
-    operation.check_shapes(*tensors)
-    if operation.differentiable and tracer.differentiates_kernels(operation, tensors):
+    tensors = as_tensors(operation, framework, tensor, given)
+    wants_kernels = operation.differentiable and operation.backend != "portable"
+    if wants_kernels and tracer.differentiates_kernels(operation, tensors):
         return [tracer.with_backward(operation, tensors)]
-    return operation.traced(framework, *tensors)
+    return on_arrays(operation, framework, tensors)
 
 
 def _tracer_of(framework: Framework) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._arrays import Array, Framework
+from .._arrays import Adapter, Array
 from .route import Route
 
 Spec = tuple[tuple[Any, ...], np.dtype[Any]]
@@ -30,6 +30,12 @@ class Operation(ABC):
     """Those that may be None."""
     ragged: ClassVar[tuple[str, ...]] = ()
     """Those that may be lists of images, each with its own number of rows."""
+    takes_one_image: ClassVar[bool] = False
+    """Whether a first argument of two axes is one image. `portable` then gets a batch of one."""
+    poison: ClassVar[tuple[Any, ...]] = ()
+    """What fills each result, unless None, if the input is bad and nothing can be raised."""
+    feeds_training: ClassVar[bool] = False
+    """Whether it belongs in input pipelines and training steps, and not in a model to ship."""
     carries_gradient: ClassVar[bool] = False
     """Whether gradients flow through it."""
     differentiable: ClassVar[int] = 0
@@ -90,21 +96,21 @@ class Operation(ABC):
         If `has_varying_length`, give the number of rows filled.
         """
 
-    def traced(self, framework: Framework, *tensors: Any) -> Sequence[Array]:
-        """The same results in a framework's own ops, for tracers that cannot call a kernel."""
+    def portable(self, library: Adapter, *arrays: Any) -> Sequence[Array]:
+        """The same results in a library's own ops, from its own arrays. Lists come padded."""
         raise NotImplementedError
+
+    def judge(self, library: Adapter, *arrays: Any) -> Any:
+        """The `Verdict` of the checks on what `portable` takes, or None if there are none."""
+        return None
 
     def backward(self) -> "Operation":
         """The gradients of the first result, for an operation that is `differentiable`.
 
         It takes this one's arguments, its other results, and the first result's own gradient or
-        None for 1. Both operations are hashable. `traced` need give only the first result.
+        None for 1. Both operations are hashable. `portable` need give only the first result.
         """
         raise NotImplementedError
-
-    @property
-    def has_traced_form(self) -> bool:
-        return type(self).traced is not Operation.traced
 
 
 def execute(

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._arrays import PLAIN, Array, aligned_empty, gpu, leading_array, library_of, to_plain
-from .._backends import fastest_host_backend, named_backend
+from .._arrays.private import constant_under_torch_compile
+from .._backends import can_run, fastest_host_backend, named_backend
 from .._backends.protocol import Backend, HostBackend
 from .._core.arguments import require_real
 
@@ -49,6 +50,7 @@ class Route:
             # If neither end is on it, the caller's library need not even know this GPU.
             self.scope = (PLAIN if here is None and there is None else self.library).scope(index)
         else:
+            backend = "numpy" if backend == "portable" else backend  # For checks and gradients.
             self.backend = fastest_host_backend() if backend is None else named_backend(backend)
             if here is not None:
                 self.scope = self.library.scope(here)
@@ -97,10 +99,6 @@ class Route:
             if library.device(x) == scope.device and (stream := library.stream(scope)):
                 scope.order_with(stream)
 
-    def to_host(self, *arrays: Array) -> Sequence[Array]:
-        """Contiguous arrays of the input device, in one wait."""
-        return arrays if self.input_device is None else gpu.move_together(arrays, None)
-
     def to_backend(self, *arrays: Array) -> Sequence[Array]:
         """Contiguous arrays of the input device, in one copy."""
         if self.input_device == self.backend_device:
@@ -127,9 +125,22 @@ class Route:
         return results if owned or self.library is PLAIN else list(map(self.library.wrap, results))
 
 
-def check_device(device: object) -> str | None:
+def has_kernels(tensor: Array) -> bool:
+    """Whether a kernel can run on the device of a framework's tensor."""
+    library = library_of(tensor)
+    return library.is_on_host(tensor) or (library.device(tensor) is not None and _has_cuda())
+
+
+@constant_under_torch_compile
+def _has_cuda() -> bool:
+    return can_run("cuda")
+
+
+def check_device(device: object, backend: str | None) -> str | None:
     if device is None:
         return None
+    if backend == "portable":
+        raise ValueError("the portable backend stays on the device of its input: leave device out")
     name = str(device)
     if name not in ("cpu", "cuda") and not (name.startswith("cuda:") and name[5:].isdecimal()):
         raise ValueError(f"device must be None, 'cpu', 'cuda' or like 'cuda:1', got {device!r}")

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from .._arrays import Array, Framework, no_autograph
+from .._arrays import Adapter, Array, no_autograph
+from .._backends import portable
 from .._backends.protocol import FocalBatch, FocalRule
 from .._core.arguments import number, same_shape
 from .._core.losses import ANY_POWER
@@ -21,8 +22,8 @@ from ._inputs import (
     as_rows,
     check_logits_and_labels,
     gradient_dtype,
+    judge_targets,
 )
-from ._traced import traced_focal
 
 
 class _Options(TypedDict, total=False):
@@ -126,9 +127,12 @@ class FocalLoss(Operation):
         batch = FocalBatch(*route.to_backend(*_prepared(*arrays)))
         route.backend.focal_loss(focal_rule(self.alpha, self.gamma), batch, results[0])
 
-    def traced(self, framework: Framework, *tensors: Array) -> Sequence[Array]:
-        per_image = traced_focal(framework, focal_rule(self.alpha, self.gamma), *tensors)
-        return [framework.xp.sum(per_image)]
+    def portable(self, library: Adapter, *tensors: Array) -> Sequence[Array]:
+        per_image = portable.focal_loss(library, focal_rule(self.alpha, self.gamma), *tensors)
+        return [library.xp.sum(per_image)]
+
+    def judge(self, library: Adapter, logits: Array, labels: Array, quality: Array) -> Any:
+        return judge_targets(library, labels, logits.shape[-1], quality)
 
     def backward(self) -> Operation:
         return FocalGradient(self.alpha, self.gamma, self.backend)

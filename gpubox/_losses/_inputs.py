@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Adapter, Array, library_of, to_numpy
 from .._core.arguments import INT32, INT64, contiguous, is_half, require_indexable, same_shape
 from .._core.losses import is_no_target
 from .._core.ranking import ranking_dtype
 from .._core.units import locate
+from .._dispatch.checks import Verdict
 
 
 def check_logits_and_labels(logits: Any, labels: Any, has_background: bool) -> None:
@@ -45,7 +46,7 @@ def as_rows(outputs: Array) -> Array:
 
 
 def as_labels(labels: Array, classes: int) -> Array:
-    """Flat int32 or int64. Those on a GPU stay unchecked, as finding out would wait."""
+    """Flat int32 or int64. Those on a GPU stay unchecked, as finding out would synchronize."""
     if type(labels) is np.ndarray and labels.max() > classes:
         place = tuple(np.argwhere(labels > classes)[0])
         raise ValueError(
@@ -69,6 +70,19 @@ def as_quality(quality: Array, labels: Array, dtype: np.dtype[Any]) -> Array:
                 "as the target of a sigmoid must be"
             )
     return flat
+
+
+def judge_targets(
+    library: Adapter, labels: Array, classes: Any, quality: Array = None
+) -> Verdict | None:
+    """Only on the host: anywhere else they make the loss NaN, and nothing synchronizes."""
+    if not (library.has_values(labels) and library_of(labels).is_on_host(labels)):
+        return None
+    on_host = to_numpy(labels)
+    is_wrong = on_host > int(classes)
+    if quality is not None:
+        is_wrong |= is_no_target(to_numpy(quality)) & (on_host > 0)
+    return Verdict(is_wrong.any(), None)
 
 
 def as_flat(values: Array, dtype: np.dtype[Any]) -> Array:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, Framework, no_autograph
+from .._arrays import Adapter, Array, no_autograph
+from .._backends import portable
 from .._core.arguments import (
     BOOL,
     INT32,
@@ -24,7 +25,6 @@ from .._core.types import ArrayLike, ArrayT, BackendName
 from .._dispatch.call import call
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
-from ._traced_mining import traced_mining
 
 
 @no_autograph
@@ -105,9 +105,12 @@ class Mining(Operation):
             losses, labels, self.num_negatives_per_positive, min(self.min_negatives, length), keep
         )
 
-    def traced(self, framework: Framework, losses: Array, labels: Array) -> Sequence[Array]:
-        settings = {"ratio": self.num_negatives_per_positive, "at_least": self.min_negatives}
-        return [framework.stage(traced_mining, losses, labels, **settings)]
+    def portable(self, library: Adapter, losses: Array, labels: Array) -> Sequence[Array]:
+        return [
+            portable.mine(
+                library, losses, labels, self.num_negatives_per_positive, self.min_negatives
+            )
+        ]
 
 
 def signed_labels(labels: Array) -> Array:

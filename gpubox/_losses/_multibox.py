@@ -7,7 +7,8 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
-from .._arrays import Array, Framework, no_autograph
+from .._arrays import Adapter, Array, no_autograph
+from .._backends import portable
 from .._backends.protocol import Mined, MultiboxBatch
 from .._core.arguments import BOOL, number, require_indexable, same_shape
 from .._core.ranking import ranking_dtype
@@ -16,9 +17,15 @@ from .._core.types import ArrayLike, ArrayT, BackendName, ScalarT
 from .._dispatch.call import call_loss
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
-from ._inputs import as_flat, as_labels, as_rows, check_logits_and_labels, gradient_dtype
+from ._inputs import (
+    as_flat,
+    as_labels,
+    as_rows,
+    check_logits_and_labels,
+    gradient_dtype,
+    judge_targets,
+)
 from ._mining import mining_settings
-from ._traced import per_positive, traced_multibox
 
 
 class _Options(TypedDict, total=False):
@@ -144,11 +151,14 @@ class MultiboxLoss(Operation):
         mined = Mined(keep.reshape(-1), divisor.reshape(1))
         backend.multibox_loss(batch, self.alpha, entropy, mined, loss)
 
-    def traced(self, framework: Framework, *tensors: Array) -> Sequence[Array]:
-        per_image = traced_multibox(
-            framework, self.num_negatives_per_positive, self.min_negatives, self.alpha, *tensors
+    def portable(self, library: Adapter, *tensors: Array) -> Sequence[Array]:
+        per_image = portable.multibox_loss(
+            library, self.num_negatives_per_positive, self.min_negatives, self.alpha, *tensors
         )
-        return [per_positive(framework, framework.xp.sum(per_image), tensors[2])]
+        return [portable.per_positive(library, library.xp.sum(per_image), tensors[2])]
+
+    def judge(self, library: Adapter, logits: Array, _: Array, labels: Array, __: Array) -> Any:
+        return judge_targets(library, labels, library.shape(logits)[-1] - 1)
 
     def backward(self) -> Operation:
         return MultiboxGradient(self.alpha, self.backend)

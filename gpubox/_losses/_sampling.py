@@ -1,12 +1,14 @@
 """Sampling anchors or proposals to train on, with a set share of positives."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, library_of, no_autograph, to_plain
+from .._arrays import Adapter, Array, library_of, no_autograph, to_plain
+from .._backends import portable
 from .._core.arguments import BOOL, number, require_indexable, whole_number
 from .._core.types import ArrayLike, ArrayT, BackendName
 from .._dispatch.call import call
@@ -66,6 +68,7 @@ class Sampling(Operation):
 
     name = "sample_balanced"
     arguments = "labels", "seed"
+    feeds_training = True
 
     def take(self, route: Route, labels: Any, seed: Any) -> Sequence[Array]:
         if seed is not None:  # One on the host stays there, to go with the launch.
@@ -79,8 +82,8 @@ class Sampling(Operation):
             raise ValueError(
                 f"labels must have shape (..., A), with anchors along the last axis, got {shape}"
             )
-        require_indexable(shape[-1], "labels in a row")
-        if seed is not None and (seed.shape != () or seed.dtype.kind not in "iu"):
+        require_indexable(shape[-1] or 0, "labels in a row")
+        if seed is not None and (seed.shape != () or "int" not in str(seed.dtype)):
             raise TypeError(
                 "seed must be an integer, or an integer array without axes, "
                 f"got shape {seed.shape} and dtype {seed.dtype}"
@@ -98,3 +101,11 @@ class Sampling(Operation):
             seed = _as_int64(int(seed))
         keep = results[0].reshape(-1, length)
         route.backend.sample(labels, self.count, self.most_positives, seed, keep)
+
+    def portable(self, library: Adapter, labels: Array, seed: Array) -> Sequence[Array]:
+        xp, shape = library.xp, library.shape(labels)
+        rows = xp.reshape(labels, (math.prod(shape[:-1]), shape[-1]))
+        own = self.fixed_seed if seed is None else library.convert(seed, labels)
+        return [
+            xp.reshape(portable.sample(library, rows, self.count, self.most_positives, own), shape)
+        ]

@@ -15,8 +15,8 @@ from ._terminal import say
 SUMMARY = "list versions, try each backend on a small job, and say why one does not run"
 
 _PACKAGES = (
-    "numpy", "numba", "lxml", "msgspec", "pyyaml", "pillow", "matplotlib", "hotcoco", "cupy",
-    "cupy-cuda12x", "cupy-cuda13x", "tensorflow", "tensorflow-cpu", "keras", "torch", "jax",
+    "numpy", "numba", "lxml", "xmltodict", "msgspec", "pyyaml", "pillow", "matplotlib", "hotcoco",
+    "cupy", "cupy-cuda12x", "cupy-cuda13x", "tensorflow", "tensorflow-cpu", "keras", "torch", "jax",
 )  # fmt: skip
 
 

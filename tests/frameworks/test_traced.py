@@ -225,10 +225,8 @@ def test_numpy_arrays_in_a_compiled_function():
 
 
 @pytest.mark.parametrize("trace", [jax.jit, jax.vmap], ids=["jit", "vmap"])
-def test_mining_in_own_ops_on_jax_0_7_0(monkeypatch, trace):
-    monkeypatch.setattr(jax.experimental, "enable_x64", jax.enable_x64, raising=False)
+def test_mining_in_own_ops_on_several_devices(monkeypatch, trace):
     monkeypatch.delattr(jax, "enable_x64")
-    monkeypatch.setattr(jax, "__version_info__", (0, 7, 0))
     monkeypatch.setattr(jax, "device_count", lambda: 2)
     mine, *arrays = CALLS["mining"]
     assert_same(trace(lambda *xs: mine(*xs))(*arrays), mine(*arrays), jax.Array)

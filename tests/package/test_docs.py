@@ -102,8 +102,8 @@ def what_is_missing(call):
         fields = [name for name in call.__annotations__ if name not in named]
         return [name for name in fields if (call.__name__, name) not in FIELD_DOCS]
     signature = inspect.signature(call)
-    # A `Dataset` comes from `load`, and the example alone shows what `get_array_module` takes.
-    arguments = () if call in (gpubox.Dataset, gpubox.get_array_module) else signature.parameters
+    # A `Dataset` comes from `load`.
+    arguments = () if call is gpubox.Dataset else signature.parameters
     missing = [name for name in arguments if name not in (*named, "self")]
     if signature.return_annotation is signature.empty:
         missing.append("the result's type")

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import operator
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import SimpleNamespace
@@ -81,7 +82,7 @@ def device_function(name: str, formula: Callable[..., Any], **constants: Any) ->
         return _apply(body, f"{function}({', '.join(['{}'] * len(operands))})", *operands)
 
     xp = SimpleNamespace(**{function: partial(call, function) for function in _FUNCTIONS})
-    known = {"xp": xp, "_": xp, **constants}
+    known = {"xp": xp, "_": xp, "when": operator.mul, **constants}
     names = list(inspect.signature(formula).parameters)
     result = formula(*(known[each] if each in known else Term(body, each) for each in names))
     if isinstance(result, tuple):

@@ -1,5 +1,6 @@
 """The facts that the input checks go by."""
 
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def box_traits(boxes: Array, labels: Array, classes: int, view: Any) -> int:
     for image in range(len(boxes)):
         own = boxes[image]
         for row in range(len(own)):
-            seen |= traits.box_traits(box_at(own, row), labels[image, row], classes, view)
+            seen |= traits.box_traits(mul, box_at(own, row), labels[image, row], classes, view)
     return seen
 
 
@@ -36,7 +37,7 @@ def _typical_traits(boxes: Array, points: Array, scores: Array, frame: Any) -> i
     for pair in range(points.shape[1]):
         near, far, own = box_at(boxes[0], pair), box_at(boxes[1], pair), scores[:, pair]
         x, y = points[0, pair], points[1, pair]
-        each = traits.prediction_traits(near, far, x, y, own, traits.Frame(*frame))
+        each = traits.prediction_traits(mul, near, far, x, y, own, traits.Frame(*frame))
         found |= each & traits.NO_PROBABILITY
         for bit in range(traits.VOTES):
             votes[bit] += each >> bit & 1

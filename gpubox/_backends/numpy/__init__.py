@@ -3,13 +3,11 @@
 from ._assign import assign, prepare
 from ._detect import detect
 from ._facts import box_traits, find_stranded, typical_traits
-from ._hungarian import match_queries
 from ._iou import iou
 from ._loss import cross_entropy, focal_gradient, focal_loss, multibox_gradient, multibox_loss
 from ._mine import mine
 from ._nms import nms
-from ._points import assign_points
-from ._proposals import match_proposals
+from ._portable import assign_points, match_proposals, match_queries
 from ._rows import map_rows
 from ._sample import sample
 

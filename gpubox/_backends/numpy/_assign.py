@@ -1,4 +1,8 @@
-"""Assignment: the matches, then SSD's encoding of them."""
+"""Max-IoU assignment: the matches, then SSD's encoding of them.
+
+NumPy keeps its own, which skips the anchors that a box misses. Static shapes cannot, and the
+portable form takes 3 to 17 times as long here.
+"""
 
 from collections.abc import Sequence
 
@@ -24,17 +28,11 @@ def assign(
 ) -> None:
     labels, offsets, matches = targets
     match(anchors, rule, batch, matches)
-    images, positives, rows = write_labels(batch, matches, labels)
-    offsets.fill(0)
-    encoded = formulas.encode(np, batch.boxes[images, rows].T, anchors[:, positives], variances)
-    offsets[images, positives] = np.transpose(encoded)
-
-
-def write_labels(batch: Batch, matches: Array, labels: Array) -> tuple[Array, Array, Array]:
-    """Fill in the labels of (B, A) matches, and give each positive's image, anchor and row."""
     labels.fill(BACKGROUND_LABEL)
     labels[matches == IGNORED_MATCH] = IGNORED_LABEL
     images, positives = np.divmod(np.flatnonzero(matches >= 0), matches.shape[1])
     rows = matches[images, positives]
     labels[images, positives] = batch.labels[images, rows]
-    return images, positives, rows
+    offsets.fill(0)
+    encoded = formulas.encode(np, batch.boxes[images, rows].T, anchors[:, positives], variances)
+    offsets[images, positives] = np.transpose(encoded)

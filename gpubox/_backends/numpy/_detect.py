@@ -49,16 +49,16 @@ def _detect_image(
         best = np.sort(highest(values, min(wanted, len(values))))
         best = best[falling_order(values[best])]
         classes, rows = np.divmod(places[best], len(boxes))
-        corners = predicted = boxes[rows].T
+        xyxy = predicted = boxes[rows].T
         if anchors is not None:
-            corners = formulas.decode(NUMPY_NAMESPACE, corners, anchors[rows].T, rule.variances)
-        kept = np.flatnonzero(outputs.is_detectable(predicted, corners, values[best]))
-        corners = np.stack(formulas.clip(np, corners, rule.window), -1)
+            xyxy = formulas.decode(NUMPY_NAMESPACE, xyxy, anchors[rows].T, rule.variances)
+        kept = np.flatnonzero(outputs.is_detectable(predicted, xyxy, values[best]))
+        xyxy = np.stack(formulas.clip(np, xyxy, rule.window), -1)
         if len(kept):
-            kept = kept[survivors(corners[kept], classes[kept], rule.iou_above)[: len(out_boxes)]]
+            kept = kept[survivors(xyxy[kept], classes[kept], rule.iou_above)[: len(out_boxes)]]
         if len(kept) == len(out_boxes) or wanted >= len(values):
             count = len(kept)
-            out_boxes[:count], out_scores[:count] = corners[kept], values[best[kept]]
+            out_boxes[:count], out_scores[:count] = xyxy[kept], values[best[kept]]
             out_labels[:count] = classes[kept] + 1
             return count
         wanted *= 3

@@ -17,8 +17,8 @@ def map_rows(
     rows: tuple[int, ...],
     result: Array,
 ) -> bool:
-    corners = [(x[..., 0], x[..., 1], x[..., 2], x[..., 3]) for x in boxes]
-    found = formula(XP, *corners, *numbers)
+    xyxy = [(x[..., 0], x[..., 1], x[..., 2], x[..., 3]) for x in boxes]
+    found = formula(XP, *xyxy, *numbers)
     if isinstance(found, tuple):
         result[..., 0], result[..., 1], result[..., 2], result[..., 3] = found
     else:

@@ -1,6 +1,7 @@
 """Formulas that find a rectangle's cells on a level, so that no other point need be looked at.
 
-They are for single numbers. `valid_cells` needs float64, since it decides which points count.
+The kernels give `valid_cells` float64, since it decides which points count. In the portable
+backend's float32, only a centre within rounding of `EDGE` can fall on the other side.
 """
 
 from typing import Any, NamedTuple

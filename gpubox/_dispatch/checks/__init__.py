@@ -5,6 +5,7 @@ words, and `_checks.py` when and where that is found out.
 """
 
 from ._checks import Checks
+from ._judge import Verdict, finding_among
 from ._sample import SampledLevel
 
-__all__ = ["Checks", "SampledLevel"]
+__all__ = ["Checks", "SampledLevel", "Verdict", "finding_among"]

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
+from operator import mul
 from typing import Any
 
 import numpy as np
 
-from ..._arrays import Array, gpu
+from ..._arrays import Adapter, Array, gpu
 from ..._backends import named_backend
 from ..._backends.protocol import Batch, Outputs, Sample, Subject
 from ..._core import traits
@@ -18,6 +19,7 @@ from ..anchors import PreparedAnchors
 from ..batch import GroundTruth
 from ..route import Route
 from ._explain import explain_box, explain_finding, explain_size, in_words
+from ._judge import Verdict, traits_of_images, traits_of_outputs, verdict_on
 from ._sample import SampledLevel, sample_of
 from ._watch import Watch, warn
 from .faults import OUT_OF_VIEW, Fault
@@ -75,6 +77,16 @@ class Checks:
         else:
             self._on_gpu(route, batch, outputs, classes)
 
+    def judge(
+        self, library: Adapter, batch: Batch, outputs: Outputs | None = None, classes: Any = None
+    ) -> Verdict:
+        """The same in a library's own ops. All arrays lead with B, and may have any dtype."""
+        classes = LABEL_LIMIT if classes is None else classes
+        found = traits_of_images(library, batch, classes, self._view, self._input_size)
+        if outputs:
+            found |= traits_of_outputs(library, outputs, self._points)
+        return verdict_on(found, self._faults)
+
     def _on_host(self, route: Route, batch: Batch, outputs: Outputs | None, classes: int) -> None:
         host, (boxes, labels, regions, sizes), found, stranded = route.host_backend, batch, 0, None
         if boxes is not None:
@@ -88,7 +100,7 @@ class Checks:
             own = host.box_traits(regions, _or_ones(None, regions), 1, self._view)
             found |= own << Subject.REGIONS
         if sizes is not None:
-            each = traits.size_traits(sizes[:, 0], sizes[:, 1], *self._input_size)
+            each = traits.size_traits(mul, sizes[:, 0], sizes[:, 1], *self._input_size)
             found |= int(np.bitwise_or.reduce(each)) << Subject.SIZES
         if outputs:
             sample = sample_of(*_extent(outputs), self._points)

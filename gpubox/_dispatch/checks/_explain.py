@@ -1,5 +1,6 @@
 """A fault in words. Where the arrays are still at hand, that includes the offending value."""
 
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def in_words(fault: Fault, place: tuple[Any, ...], item: str, value: str = " ") 
 @np.errstate(all="ignore")
 def explain_size(fault: Fault, sizes: Array, input_size: tuple[float, float]) -> str:
     sizes = gpu.move(sizes, None)
-    image = np.argmax(traits.size_traits(sizes[:, 0], sizes[:, 1], *input_size) & fault.trait)
+    image = np.argmax(traits.size_traits(mul, sizes[:, 0], sizes[:, 1], *input_size) & fault.trait)
     return in_words(fault, (image,), "", f", {show(sizes[image])}, ")
 
 
@@ -40,7 +41,7 @@ def explain_box(
     labels = gpu.move(batch.labels, None) if has_labels else np.ones(boxes.shape[:2], int)
     if place is None:
         place = tuple(
-            np.argwhere(traits.box_traits(boxes.T, labels.T, classes, view).T & fault.trait)[0]
+            np.argwhere(traits.box_traits(mul, boxes.T, labels.T, classes, view).T & fault.trait)[0]
         )
     value = f", {show(boxes[place])}, "
     if fault.trait == traits.NO_COLUMN:

@@ -6,6 +6,7 @@ import warnings
 import weakref
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from ..._arrays import Array, gpu
 
@@ -21,7 +22,7 @@ class Watch:
 
     def __init__(self, reports: Array, device: int, describe: Callable[[Array], str]) -> None:
         self.reports, self._describe = reports, describe
-        self._finalizer = reports, device, describe, os.getpid()
+        self._finalizer = gpu.cupy().cuda, device, reports, describe, os.getpid()
         self._is_armed = False
 
     def arm(self) -> None:
@@ -42,14 +43,14 @@ class Watch:
 def _take(report: Array, describe: Callable[[Array], str]) -> str:
     message = describe(report)
     report[0] = 0
-    return f"{message}. This is from an earlier call, which did not wait for the GPU to check it"
+    return f"{message}. This is from an earlier call, which did not synchronize to check it"
 
 
-def _report_the_rest(reports: Array, device: int, describe: Callable[..., str], pid: int) -> None:
+def _report_the_rest(cuda: Any, device: int, reports: Array, describe: Any, pid: int) -> None:
     if pid != os.getpid():  # A forked child cannot use CUDA.
         return
-    with gpu.Scope(device):
-        gpu.cupy().cuda.runtime.deviceSynchronize()
+    with cuda.Device(device):
+        cuda.runtime.deviceSynchronize()
     for report in reports:
         if report[0]:
             warn(_take(report, describe))

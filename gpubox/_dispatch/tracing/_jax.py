@@ -6,31 +6,27 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
 
-from ..._arrays import PLAIN, Array, gpu, leading_array
+from ..._arrays import PLAIN, Array, gpu, leading_array, private
 from ..._arrays._jax import LIBRARY as JAX
-from ..._backends import available_backends
+from ..._backends import can_run
 from ..operation import Operation, execute
 from .arguments import flatten, result_specs, unflatten
 
 
-def calls_kernels(operation: Operation) -> bool:
+def calls_kernels(operation: Operation, given: Sequence[Any]) -> bool:
+    tensors: list[Array] = []
+    flatten(given, lambda x: isinstance(x, jax.Array), tensors)
     platform = jax.default_backend()
-    has_kernels = platform == "cpu" or (platform == "gpu" and "cuda" in available_backends())
-    # Own ops can be split over devices, where a callback would gather its arguments on each.
-    shards_better = operation.has_traced_form and jax.device_count() > 1
-    return has_kernels and not shards_better and not operation.has_varying_length
-
-
-def refusal(operation: Operation) -> TypeError:
-    reason = (
-        "the length of its result depends on values"
-        if operation.has_varying_length
-        else "that takes a CPU, or a CUDA GPU with CuPy"
-    )
-    return TypeError(
-        f"JAX cannot trace this call: {reason}. Make it outside the compiled function, on the "
-        "arrays that go in or come out"
+    return (
+        operation.backend != "portable"
+        and not operation.has_varying_length
+        and (platform == "cpu" or (platform == "gpu" and can_run("cuda")))
+        # A tracer does not tell whether it is sharded, and a callback would gather it everywhere.
+        and (jax.device_count() == 1 or operation.backend is not None)
+        and not any(jax.export.is_symbolic_dim(size) for x in tensors for size in x.shape)
     )
 
 
@@ -55,11 +51,29 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
                 result[...] = gpu.move(found, device)
 
     callback = buffer_callback(fill, kinds, vmap_method="sequential")
-    return callback(*map(jax.lax.stop_gradient, tensors))
+    first, *others = callback(*map(jax.lax.stop_gradient, tensors))
+    return [_from_callback.bind(first), *others]
+
+
+def _lower_unless_exported(context: Any, value: Any) -> list[Any]:
+    if private.jax_lowers_for_export(context):
+        raise ValueError(
+            'jax.export cannot hold a call to a gpubox kernel: pass backend="portable" to the '
+            "function, or to the assigner when you build it"
+        )
+    return [value]
+
+
+# Only when it is lowered does a callback with static shapes learn that it is being exported.
+_from_callback = Primitive("gpubox_from_callback")
+_from_callback.def_impl(lambda value: value)
+_from_callback.def_abstract_eval(lambda value: value)
+mlir.register_lowering(_from_callback, _lower_unless_exported)
+batching.defvectorized(_from_callback)
 
 
 def differentiates_kernels(operation: Operation, tensors: Sequence[Array]) -> bool:
-    return calls_kernels(operation)
+    return calls_kernels(operation, tensors)
 
 
 def with_backward(operation: Operation, tensors: Sequence[Array]) -> Array:

@@ -1,7 +1,7 @@
 """An operation's backward pass as JAX's gradient.
 
 `custom_vjp` would refuse forward mode. So the tangent of a result is a primitive of its own: if
-JAX transposes it, it is the backward pass, and for anything else it is the traced form's tangent.
+JAX transposes it, it is the backward pass, and for anything else it is the portable form's tangent.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ def differentiable(run: Run, operation: Operation, tensors: Sequence[Array]) -> 
     backward = operation.backward()
 
     def traced(*given: Array) -> Array:
-        return operation.traced(JAX, *given)[0]
+        return operation.portable(JAX, *given)[0]
 
     def traced_backward(*values: Array) -> Sequence[Array]:
         constants = values[count : len(tensors)]

@@ -3,6 +3,8 @@
 import atexit
 import ctypes
 import gc
+import hashlib
+import json
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -10,24 +12,23 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..._arrays import Array, gpu, private
+from ..._arrays import Array, gpu, private, to_numpy
 from ..._arrays._tensorflow import LIBRARY as TENSORFLOW
 from ..._arrays._tensorflow import split_rows
 from ..operation import Operation, execute
 from .arguments import ShapeDtype, flatten, shape_dtype, unflatten
 
+_UNSAVEABLE = (
+    'it calls a gpubox kernel, which another process cannot: pass backend="portable" to the '
+    "function, or to the assigner when you build it"
+)
 
-def calls_kernels(operation: Operation) -> bool:
-    # Own ops go first: Keras turns XLA on by itself, and a SavedModel cannot hold a callback.
-    return not operation.has_traced_form and not private.tensorflow_compiles_with_xla()
 
-
-def refusal(operation: Operation) -> TypeError:
-    return TypeError(
-        "this call cannot be compiled by XLA (jit_compile=True, which Keras turns on for a GPU). "
-        "Assign in the input pipeline, with Dataset.map, and pass the targets in; or make the call "
-        "outside the compiled function, in a plain tf.function or eagerly"
-    )
+def calls_kernels(operation: Operation, given: Sequence[Any]) -> bool:
+    if operation.backend == "portable" or private.tensorflow_compiles_with_xla():
+        return False
+    has_unknown_rank = any(tf.is_tensor(x) and tf.TensorShape(x.shape).rank is None for x in given)
+    return operation.feeds_training or operation.backend is not None or has_unknown_rank
 
 
 def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
@@ -40,7 +41,16 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
     tensors: list[Array] = []
     structure = flatten(flat, tf.is_tensor, tensors)
 
-    def on_host(*values: Array) -> list[Array]:
+    # A graph knows a callback only by its number, which in another process may be another's. So
+    # the graph also holds what the callback is to do, and with that its fingerprint does.
+    settings = {name: getattr(x, "digest", x) for name, x in operation.settings.items()}
+    identity = _digest((operation.name, settings, structure, depths))
+    if tf.inside_function():
+        tf.compat.v1.get_default_graph().mark_as_unsaveable(_UNSAVEABLE)
+
+    def on_host(wanted: bytes, *values: Array) -> list[Array]:
+        if wanted != identity:
+            raise RuntimeError(f"this graph was made by another process, and {_UNSAVEABLE}")
         parts = zip(unflatten(structure, values), depths, strict=True)
         arguments = [_as_lists(*x) if depth else x for x, depth in parts]
         return [gpu.move(result, None) for result in execute(operation, arguments)]
@@ -55,7 +65,7 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
     )
     results = tf.numpy_function(
         on_host,
-        [tf.stop_gradient(tf.convert_to_tensor(tensor)) for tensor in tensors],
+        [identity, *(tf.stop_gradient(tf.convert_to_tensor(tensor)) for tensor in tensors)],
         [tf.as_dtype(dtype) for _, dtype in specs],
         stateful=False,
         name=f"gpubox_{type(operation).__name__}",
@@ -70,7 +80,7 @@ def differentiates_kernels(operation: Operation, tensors: Sequence[Array]) -> bo
     own = list(tensors[: operation.differentiable])
     return (
         tf.executing_eagerly()
-        and TENSORFLOW.is_on_host(own[0])  # On a GPU, each hand-off would copy and wait.
+        and TENSORFLOW.is_on_host(own[0])  # On a GPU, each hand-off would copy and synchronize.
         and not private.tensorflow_has_tangents(own)
     )
 
@@ -87,12 +97,18 @@ def with_backward(operation: Operation, tensors: Sequence[Array]) -> Array:
                 return execute(operation.backward(), (*tensors, *saved, upstream))
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(own)
-                again = operation.traced(TENSORFLOW, *own, *constants)[0]
+                again = operation.portable(TENSORFLOW, *own, *constants)[0]
             return tape.gradient(again, own, upstream)
 
         return result, backward
 
     return forward(*own)
+
+
+def _digest(description: Any) -> bytes:
+    """Of Python literals and constant arrays."""
+    text = json.dumps(description, default=lambda constant: to_numpy(constant).tolist())
+    return hashlib.sha256(text.encode()).hexdigest().encode()
 
 
 def _as_lists(values: Array, *nested_splits: Array) -> Any:

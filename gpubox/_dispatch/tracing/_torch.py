@@ -8,23 +8,22 @@ from torch.autograd.forward_ad import unpack_dual
 
 from ..._arrays import Array
 from ..._arrays._torch import LIBRARY as TORCH
-from ..._arrays._torch import under_torch_func
+from ..._arrays._torch import is_exporting_to_onnx, under_torch_func
 from ..operation import Operation, execute
+from ..route import has_kernels
 from ._torch_gradients import gradients
 
-outside_the_graph = torch.compiler.disable(execute)
+outside_the_graph = torch.compiler.disable
 
 
-def calls_kernels(operation: Operation) -> bool:
+def calls_kernels(operation: Operation, given: Sequence[Any]) -> bool:
+    """The custom op serves every device: where no kernel can run, it runs the portable form."""
+    if is_exporting_to_onnx() or (
+        operation.backend == "portable" and torch.compiler.is_exporting()
+    ):
+        return False
     return torch.compiler.is_dynamo_compiling() or not (
         under_torch_func() or torch.jit.is_tracing()
-    )
-
-
-def refusal(operation: Operation) -> TypeError:
-    return TypeError(
-        "torch.func and torch.jit.trace cannot trace this call, though torch.compile can. Make it "
-        "outside the compiled function, on the tensors that go in or come out"
     )
 
 
@@ -35,7 +34,7 @@ def record(operation: Operation, given: Sequence[Any]) -> Sequence[Array]:
 
 
 def differentiates_kernels(operation: Operation, tensors: Sequence[Array]) -> bool:
-    if under_torch_func() or not calls_kernels(operation):
+    if under_torch_func() or not (calls_kernels(operation, tensors) and has_kernels(tensors[0])):
         return False
     return all(unpack_dual(x).tangent is None for x in tensors[: operation.differentiable])
 

@@ -21,7 +21,7 @@ def gradients(
     else:  # `create_graph=True`
 
         def traced(*varied: Array) -> Array:
-            return operation.traced(TORCH, *varied, *constants)[0]
+            return operation.portable(TORCH, *varied, *constants)[0]
 
         found = torch.func.vjp(traced, *own)[1](upstream)
     return [*found, *[None] * len(constants)]

@@ -19,6 +19,8 @@ from ..._arrays._torch import LIBRARY as TORCH
 from ..._arrays.versions import require_version
 from ..anchors import PreparedAnchors, find_anchors
 from ..operation import Operation, execute
+from ..portable import run_portable
+from ..route import has_kernels
 from ._torch_format import describe, parse
 from ._torch_gradients import gradients
 from .arguments import flatten, result_specs, unflatten
@@ -99,7 +101,7 @@ def _can_be_captured(operation: Operation, structure: Any, tensors: Sequence[Arr
     return (
         not operation.synchronizes
         and _holds_only_tensors(structure)
-        and all(tensor.device == device for tensor in tensors)
+        and all(tensor.device == device and has_kernels(tensor) for tensor in tensors)
         and operation.wanted_device in places
         and (operation.backend is None or (operation.backend == "cuda") == tensors[0].is_cuda)
     )
@@ -141,7 +143,14 @@ def _run(
             if anchors is None:
                 raise RuntimeError("the assigner of this compiled function no longer exists")
         _operations.setdefault(key, _build(description, anchors))
-    results = execute(operation := _operations[key], _given(description, operation, tensors))
+    operation = _operations[key]
+    given = _given(description, operation, tensors)
+    elsewhere = [x for x in tensors if not has_kernels(x)] if operation.backend is None else []
+    if elsewhere or operation.backend == "portable":
+        found = run_portable(operation, (elsewhere or tensors)[0], given)
+        # As the op's results are declared: contiguous, and with no memory in common.
+        return [x.clone(memory_format=torch.contiguous_format) for x in found]
+    results = execute(operation, given)
     return [x if isinstance(x, torch.Tensor) else TORCH.wrap(x) for x in results]
 
 

@@ -41,7 +41,7 @@ def shape_dtype(x: Any) -> Any:
         inner = shape_dtype(x[0]) if x else ShapeDtype((4,), np.dtype(np.float32))  # No rows.
         if len(inner.shape) == 2:
             counts = [shape_dtype(image).shape[0] for image in x]
-            longest = None if any(count is None for count in counts) else reduce(_larger, counts)
+            longest = None if any(count is None for count in counts) else reduce(larger, counts)
             return ShapeDtype((len(x), longest, inner.shape[1]), inner.dtype)
         return ShapeDtype((len(x), *inner.shape), inner.dtype)
     library: Any = library_of(x)
@@ -51,7 +51,7 @@ def shape_dtype(x: Any) -> Any:
     return ShapeDtype(array.shape, array.dtype)
 
 
-def _larger(a: Any, b: Any) -> Any:
+def larger(a: Any, b: Any) -> Any:
     # `max` would compare symbolic sizes, and the graph would then hold only for their order.
     return (a + b + abs(a - b)) // 2
 
