@@ -95,12 +95,24 @@ def _is_in_unit(box: Box) -> Any:
 
 
 def _seems_centre_size(a: Box, b: Box) -> Any:
-    """Unlike far corners, sizes do not move with centres. They are far smaller, or all alike."""
+    """Unlike far corners, sizes do not move with centres. They are far smaller, or all alike.
+
+    Large ones of a trained DETR are neither, but reach just to the edge of the image.
+    """
     dx, dy, dw, dh = b[0] - a[0], b[1] - a[1], b[2] - a[2], b[3] - a[3]
     moved, centre = abs(dx) + abs(dy), b[0] + b[1]
     is_small = (b[2] + b[3] < centre * 0.75) & (abs(dw - dx) + abs(dh - dy) > moved * 0.5)
-    are_alike = (abs(dw) + abs(dh) < moved * 0.125) & (is_inverted(a) | is_inverted(b))
-    return (b[2] > 0.0) & (b[3] > 0.0) & (moved > centre * 0.1) & (is_small | are_alike)
+    are_alike = abs(dw) + abs(dh) < moved * 0.125
+    fit = _has_margin(a, -0.02) & _has_margin(b, -0.02)
+    reach_edge = fit & ~(_has_margin(a, 0.01) & _has_margin(b, 0.01))
+    are_sizes = is_small | ((are_alike | reach_edge) & (is_inverted(a) | is_inverted(b)))
+    return (b[2] > 0.0) & (b[3] > 0.0) & (moved > centre * 0.1) & are_sizes
+
+
+def _has_margin(box: Box, margin: Any) -> Any:
+    """Whether a box, if it is normalized cxcywh, stays that far inside the image."""
+    across, down = abs(box[0] - 0.5) + box[2] * 0.5, abs(box[1] - 0.5) + box[3] * 0.5
+    return (across < 0.5 - margin) & (down < 0.5 - margin)
 
 
 def _point_traits(when: Any, near: Box, far: Box, x: Any, y: Any, frame: Frame) -> Any:
@@ -126,7 +138,7 @@ def _seem_distances(a: Box, b: Box, stay_in_place: Any) -> Any:
     spread = abs(b[0] - b[2]) + abs(b[1] - b[3])
     change = abs(b[0] - a[0]) + abs(b[1] - a[1]) + abs(b[2] - a[2]) + abs(b[3] - a[3])
     # Beside normalized points, a head's own few strides: all alike at first, and later far apart.
-    are_raw = (total > 8.0) & (total < 40.0) & ((change < total * 0.02) | (change > total * 0.4))
+    are_raw = (total > 5.0) & (total < 40.0) & ((change < total * 0.02) | (change > total * 0.4))
     are_positive = (b[0] > 0.0) & (b[1] > 0.0) & (b[2] > 0.0) & (b[3] > 0.0)
     makes_no_box = _is_thinner(a, total * 0.005) | _is_thinner(b, total * 0.005)
     return (

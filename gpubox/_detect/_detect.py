@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -37,7 +37,7 @@ from .._core.types import ArrayLike, ArrayT, BackendName
 from .._core.units import require_float32_precision
 from .._dispatch.anchors import PreparedAnchors
 from .._dispatch.call import call
-from .._dispatch.checks import Checks, Verdict, faults, finding_among
+from .._dispatch.checks import Checks, Verdict, faults
 from .._dispatch.operation import Operation, Spec
 from .._dispatch.route import Route
 
@@ -210,7 +210,8 @@ class Detection(Operation):
             )
         finding = route.backend.detect(anchors, rule, boxes, scores, results)
         if self.check:
-            self._checks(boxes.shape[1]).run(route, None, Outputs(boxes, scores, None, finding))
+            checks = self._checks(are_many=boxes.shape[1] >= _LEAST_QUERIES)
+            checks.run(route, None, Outputs(boxes, scores, None, finding))
 
     def portable(self, library: Adapter, boxes: Array, scores: Array) -> Sequence[Array]:
         dtype = FLOAT64 if library.dtype_name(scores) == "float64" else FLOAT32
@@ -221,18 +222,20 @@ class Detection(Operation):
     def judge(self, library: Adapter, boxes: Array, scores: Array) -> Verdict | None:
         if not self.check:
             return None
-        finding = finding_among(library, is_misread, scores)
+        xp = library.xp
+        scores = xp.astype(library.stop_gradient(scores), xp.float32)
+        finding = xp.any(is_misread(scores))
         if self.background is None:
-            total = partial(library.xp.sum, axis=-1)
-            finding = finding | finding_among(library, lambda x: is_misread_sum(total(x)), scores)
-        checks = self._checks(boxes.shape[1])
-        return checks.judge(library, Batch(None), Outputs(boxes, scores, None, finding))
+            finding = finding | xp.any(is_misread_sum(xp.sum(scores, axis=-1)))
+        # Only the last column gets a vote, and the count may not be known before the graph runs.
+        are_many = xp.any(library.arange(library.shape(boxes)[1], boxes) >= _LEAST_QUERIES - 1)
+        outputs = Outputs(boxes, xp.where(are_many, scores[..., -1:], 0.0), None, finding)
+        return self._checks(are_many=True).judge(library, Batch(None), outputs)
 
-    def _checks(self, count: Any) -> Checks:
+    def _checks(self, are_many: bool) -> Checks:
         # Most of a DETR's queries say "no object". A few boxes may all be sure of the last class.
-        are_few = isinstance(count, int) and count < _LEAST_QUERIES
         clips_pixels = self.clip and max(self.clip) > UNIT_LIMIT
-        return _checks(bool(self.anchors), self.background is None and not are_few, clips_pixels)
+        return _checks(bool(self.anchors), self.background is None and are_many, clips_pixels)
 
     def _rule(self, count: int, columns: int, dtype: np.dtype[Any]) -> DetectRule:
         height, width = self.clip or (math.inf, math.inf)

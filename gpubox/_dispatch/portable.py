@@ -35,11 +35,14 @@ def on_arrays(operation: Operation, library: Adapter, arrays: Sequence[Array]) -
     batch = [x[None] if is_one_image and x is not None else x for x in arrays]
     results = operation.portable(library, *batch)
     is_empty = not operation.has_varying_length and 0 in _known(results[0])
-    verdict = None if is_empty else operation.judge(library, *batch)
-    if verdict and library.has_values(arrays[0]):
+    # A tracer may lie beside plain arrays, and under `jit` plain arrays give tracers.
+    has_values = all(library.has_values(x) for x in (*arrays, *results) if x is not None)
+    can_tell = not is_empty and (has_values or operation.poison)
+    verdict = operation.judge(library, *batch) if can_tell else None
+    if verdict and has_values:
         if any(bool(shown) for shown in verdict if shown is not None):
             execute(operation, [x if x is None else to_numpy(x) for x in arrays])  # For the words.
-    elif verdict:
+    elif verdict and verdict.is_refused is not None:
         results = [
             part if value is None else library.xp.where(verdict.is_refused, value, part)
             for part, value in zip(results, operation.poison, strict=True)

@@ -76,7 +76,7 @@ def judge_targets(
     library: Adapter, labels: Array, classes: Any, quality: Array = None
 ) -> Verdict | None:
     """Only on the host: anywhere else they make the loss NaN, and nothing synchronizes."""
-    if not (library.has_values(labels) and library_of(labels).is_on_host(labels)):
+    if not library_of(labels).is_on_host(labels):
         return None
     on_host = to_numpy(labels)
     is_wrong = on_host > int(classes)

@@ -89,6 +89,16 @@ def test_centres_and_sizes_are_named_for_queries_and_detections(backend, layout)
             gpubox.detect(predicted * unit, scores, background=False, backend=backend)
 
 
+def test_large_centres_and_sizes_that_end_at_the_edge_are_named(backend):
+    """As a trained DETR's are where it sees nothing. Many of them would pass for xyxy."""
+    corners = np.sort(np.random.default_rng(0).uniform(-0.5, 1.3, (400, 2, 2)).clip(0, 1), axis=1)
+    boxes = corners[(corners[:, 1] > corners[:, 0]).all(axis=1)].reshape(1, -1, 4)[:, :100]
+    assign, scores = gpubox.HungarianAssigner(backend=backend), SCORES[:1, :100]
+    with pytest.raises(ValueError, match="cx, cy, w, h"):
+        assign(BOXES[:1], None, as_centre_size(boxes), scores)
+    assert assign(BOXES[:1], None, boxes, scores).labels.max() == 1
+
+
 def test_no_diverged_query_is_taken_for_a_slip():
     rng, assign, scores = np.random.default_rng(0), gpubox.HungarianAssigner(), SCORES[:, :100]
     for _ in range(300):

@@ -331,7 +331,7 @@ def test_float64_passes_gradcheck(name):
 def test_targets_get_no_gradient(mode):
     def function(logits, offsets, labels):
         targets = gpubox.Targets(labels, offsets, None)
-        soft = gpubox.focal_loss(logits, labels, quality=offsets[..., 0] ** 2)
+        soft = gpubox.focal_loss(logits, labels, quality=1 / (1 + offsets[..., 0] ** 2))
         return soft + gpubox.multibox_loss(logits, OFFSETS, targets)
 
     gradient = MODES[mode](function, (LOGITS, OFFSETS, TARGETS.labels), 1.0)[2]

@@ -1,8 +1,11 @@
 """Each private name of another library that gpubox uses still does what it is used for."""
 
+import jax
 import pytest
 import tensorflow as tf
 import torch
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
 
 from gpubox._arrays import private
 
@@ -58,3 +61,14 @@ def test_xla_is_noticed():
     for jit_compile in False, True:
         function = tf.function(private.tensorflow_compiles_with_xla, jit_compile=jit_compile)
         assert bool(function()) == jit_compile
+
+
+def test_jax_export_is_noticed():
+    identity, seen = Primitive("identity"), []
+    identity.def_abstract_eval(lambda x: x)
+    mlir.register_lowering(
+        identity, lambda context, x: seen.append(private.jax_lowers_for_export(context)) or [x]
+    )
+    jax.jit(identity.bind).lower(1.0)
+    jax.export.export(jax.jit(identity.bind))(1.0)
+    assert seen == [False, True]

@@ -1,6 +1,7 @@
 """Default calls where no kernel can run: under XLA, in saved graphs, and on other devices."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -88,6 +89,46 @@ def test_detect_in_a_graph_gives_no_plausible_detections_for_wrong_scores():
         found = step(tf.constant(PREDICTED), scores)
         assert found.counts.numpy().tolist() == [-1, -1]
         assert np.isnan(found.scores).all()
+
+
+def test_detect_in_a_graph_of_unknown_length():
+    signature = [tf.TensorSpec((None, None, 4)), tf.TensorSpec((None, None, 3))]
+    step = tf.function(lambda *arrays: gpubox.detect(*arrays).counts, signature)
+    boxes, sure = np.float32(POINTS.boxes[None, :100]), np.float32([[[0.05, 0.05, 0.9]] * 100])
+    for count in 0, 3, 31:
+        few = boxes[:, :count], sure[:, :count]
+        assert step(*few).numpy() == gpubox.detect(*few).counts
+    assert step(boxes[:, :32], sure[:, :32]).numpy() == -1  # These say "no object".
+    wrong = sure[..., ::-1].copy()
+    wrong[0, -1, 1] = 7
+    assert step(boxes, wrong).numpy() == -1
+
+
+@pytest.mark.parametrize("name", ["Hungarian", "detect"])
+def test_no_predictions_under_xla(name):
+    arrays = BOXES, LABELS, PREDICTED[:, :0], SCORES[:, :0]
+    assert_same(under_xla(CALLS[name])(*arrays), CALLS[name](*arrays), tf.Tensor)
+
+
+def test_tracers_beside_plain_arrays():
+    boxes, labels, predicted, scores = map(jnp.asarray, ARRAYS)
+    assign = gpubox.HungarianAssigner(backend="portable")
+    expected = gpubox.HungarianAssigner()(*ARRAYS)
+    for step in (
+        jax.jit(lambda own: assign(boxes, labels, predicted, own)),
+        jax.jit(lambda _: assign(boxes, labels, predicted, scores)),
+    ):
+        assert_same(step(scores), expected, jax.Array, 1e-5)
+
+    targets = jnp.asarray(expected.labels)
+
+    def loss(logits, backend):
+        quality = jax.lax.stop_gradient(logits[..., 0])
+        return gpubox.focal_loss(logits, targets, quality=quality, backend=backend)
+
+    gradient = jax.grad(loss)(scores, None)
+    for run in jax.grad(loss), jax.jit(jax.grad(loss), static_argnums=1):
+        np.testing.assert_allclose(run(scores, "portable"), gradient, rtol=1e-4, atol=1e-7)
 
 
 @pytest.mark.parametrize("form", ["lists", "ragged", "one image"])

@@ -27,6 +27,8 @@ def cheapest_pairs(
         return waiting, prices, _shift(library, row, end, previous, holders)
 
     state = waiting, per_image(library, waiting, width, 0.0), per_image(library, waiting, width, -1)
+    if isinstance(width, int) and not width:
+        return state[2]
     return library.loop(lambda waiting, *_: waiting, add_row, state)[2]
 
 

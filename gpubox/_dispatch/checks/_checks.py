@@ -158,8 +158,9 @@ class Checks:
         warn(message)
 
 
-def _describe_report(faults: Sequence[Fault], item: str, report: Array) -> str:
-    number, layer, image, row = report.tolist()
+def _describe_report(
+    faults: Sequence[Fault], item: str, number: int, layer: int, image: int, row: int
+) -> str:
     return in_words(faults[number - 1], (layer, image, row) if layer else (image, row), item)
 
 

@@ -81,7 +81,12 @@ def traits_of_outputs(
         near, far = near * count // SAMPLE_SIZE, far * count // SAMPLE_SIZE
 
     def read(values: Array, rows: Array) -> Array:
-        return xp.astype(xp.take(library.stop_gradient(values), rows, axis=1), xp.float32)
+        values = library.stop_gradient(values)
+        if not isinstance(count, int):  # It may turn out to be 0. Padding has no vote.
+            images, _, columns = library.shape(values)
+            padding = library.full((images, 1, columns), 0, values.dtype, values)
+            values = xp.concat([values, padding], axis=1)
+        return xp.astype(xp.take(values, rows, axis=1), xp.float32)
 
     pair = [library.coordinates(read(boxes, rows)) for rows in (near, far)]
     own = xp.zeros_like(pair[0][0])[..., None] if scores is None else read(scores, far)

@@ -12,6 +12,8 @@ from ..._arrays import Array, gpu
 
 _PACKAGE = str(Path(__file__).parents[2])
 
+Describe = Callable[[int, int, int, int], str]  # From a report's fault, layer, image and row.
+
 
 class Watch:
     """Holds one GPU's reports for one kind of call, and tells of those that no call has taken.
@@ -20,7 +22,7 @@ class Watch:
         describe: The message of a report. It must not refer to this watch's owner.
     """
 
-    def __init__(self, reports: Array, device: int, describe: Callable[[Array], str]) -> None:
+    def __init__(self, reports: Array, device: int, describe: Describe) -> None:
         self.reports, self._describe = reports, describe
         self._finalizer = gpu.cupy().cuda, device, reports, describe, os.getpid()
         self._is_armed = False
@@ -33,27 +35,29 @@ class Watch:
 
     def collect(self) -> None:
         """Raise or warn for what has arrived. It makes no call to CUDA."""
-        error, warning = self.reports[0, 0], self.reports[1, 0]
-        if warning:
-            warn(_take(self.reports[1], self._describe))
-        if error:
-            raise ValueError(_take(self.reports[0], self._describe))
+        if warning := _take(self.reports[1], self._describe):
+            warn(warning)
+        if error := _take(self.reports[0], self._describe):
+            raise ValueError(error)
 
 
-def _take(report: Array, describe: Callable[[Array], str]) -> str:
-    message = describe(report)
+def _take(report: Array, describe: Describe) -> str | None:
+    fields = report.tolist()  # Read once, as another thread may be taking it too.
+    if not fields[0]:
+        return None
     report[0] = 0
+    message = describe(*fields)
     return f"{message}. This is from an earlier call, which did not synchronize to check it"
 
 
-def _report_the_rest(cuda: Any, device: int, reports: Array, describe: Any, pid: int) -> None:
+def _report_the_rest(cuda: Any, device: int, reports: Array, describe: Describe, pid: int) -> None:
     if pid != os.getpid():  # A forked child cannot use CUDA.
         return
     with cuda.Device(device):
         cuda.runtime.deviceSynchronize()
     for report in reports:
-        if report[0]:
-            warn(_take(report, describe))
+        if message := _take(report, describe):
+            warn(message)
 
 
 def warn(message: str) -> None:
