@@ -161,7 +161,7 @@ def check(mode, loss, logits=LOGITS, offsets=OFFSETS, labels=TARGETS.labels, sca
 def test_value_and_gradient(mode, loss, monkeypatch):
     if mode in ON_KERNELS:
         for operation in _focal.FocalLoss, _multibox.MultiboxLoss:
-            monkeypatch.setattr(operation, "traced", lambda *_: pytest.fail("not the kernels"))
+            monkeypatch.setattr(operation, "portable", lambda *_: pytest.fail("not the kernels"))
     check(mode, loss)
 
 
