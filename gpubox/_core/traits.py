@@ -101,10 +101,10 @@ def _seems_centre_size(a: Box, b: Box) -> Any:
     """
     dx, dy, dw, dh = b[0] - a[0], b[1] - a[1], b[2] - a[2], b[3] - a[3]
     moved, centre = abs(dx) + abs(dy), b[0] + b[1]
-    is_small = (b[2] + b[3] < centre * 0.75) & (abs(dw - dx) + abs(dh - dy) > moved * 0.5)
+    is_small = (b[2] + b[3] < centre * 0.7) & (abs(dw - dx) + abs(dh - dy) > moved * 0.5)
     are_alike = abs(dw) + abs(dh) < moved * 0.125
-    fit = _has_margin(a, -0.02) & _has_margin(b, -0.02)
-    reach_edge = fit & ~(_has_margin(a, 0.01) & _has_margin(b, 0.01))
+    fit = _has_margin(a, -0.01) & _has_margin(b, -0.01)
+    reach_edge = fit & ~(_has_margin(a, 0.005) & _has_margin(b, 0.005))
     are_sizes = is_small | ((are_alike | reach_edge) & (is_inverted(a) | is_inverted(b)))
     return (b[2] > 0.0) & (b[3] > 0.0) & (moved > centre * 0.1) & are_sizes
 

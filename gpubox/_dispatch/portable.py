@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import CUPY, PLAIN, Adapter, Array, Framework, leading_array, library_of, to_numpy
+from .._arrays import CUPY, PLAIN, Adapter, Array, Framework, library_of, to_numpy
 from .._backends.protocol import Batch
 from .._core.arguments import same_shape
 from .batch import is_ragged
@@ -61,7 +61,8 @@ def as_tensors(
     tensors, counts = [], None
     for name, x in zip(operation.arguments, given, strict=True):
         if name in operation.ragged:
-            x = library_of(leading_array(x)).as_list(library_of(x).as_padded(x))
+            own = library_of(x)
+            x = own.as_list(own.as_padded(x))
         if name == "labels" and counts is not None and isinstance(x, (list, tuple)):
             images = [convert(image, f"{name}[{index}]") for index, image in enumerate(x)]
             if not same_shape(counts, _row_counts(images)):

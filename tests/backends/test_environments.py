@@ -61,7 +61,7 @@ def test_a_package_that_is_broken_at_import(tmp_path, package, name, failure):
 def test_cupy_without_a_gpu():
     output = run_python("import cupy" + MAIN_JOB + ASK_FOR.format("cuda"), CUDA_VISIBLE_DEVICES="")
     matches, message, available = output.splitlines()
-    assert (matches, available) == ("[0 1]", "['numba', 'numpy']")
+    assert (matches, available) == ("[0 1]", "['numba', 'numpy', 'portable']")
     assert "driver" in message
 
 
@@ -115,7 +115,13 @@ def test_bounds_checks_reach_the_vector_loads():
 def test_an_array_that_only_speaks_dlpack():
     class Foreign:
         def __init__(self, array):
-            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+            self.array = array
+
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return self.array.__dlpack_device__()
 
     boxes = Foreign(np.float32([[0, 0, 2, 1]]))
     assert gpubox.get_array_module(boxes) is np

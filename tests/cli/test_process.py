@@ -75,7 +75,7 @@ def test_info(cli):
     out = cli("info").out
     assert f"gpubox {gpubox.__version__}" in out
     backends = dict(line.split(maxsplit=1) for line in out.split("Backends\n")[1].splitlines())
-    assert backends.keys() == {"cuda", "numba", "numpy"}
+    assert backends.keys() == {"cuda", "numba", "numpy", "portable"}
     assert {name for name in backends if backends[name] == "runs"} == {*gpubox.available_backends()}
 
 

@@ -248,13 +248,15 @@ def test_grad_takes_targets_for_constants():
 def test_jit_with_lists_and_other_backends(backend):
     ours = gpubox.Assigner(assign.anchors, backend=backend)
     images = [BOXES[0, :2], BOXES[1]]
-    assert_same(jax.jit(ours)(images), ours(images), jax.Array)
+    assert_same(jax.jit(ours)(images), ours(images), jax.Array, 1e-6 * (backend == "portable"))
 
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_tf_function(name):
     function, *arrays = KERNELS[name]
-    assert_same(tf.function(function)(*map(tf.constant, arrays)), function(*arrays), tf.Tensor)
+    found = tf.function(function)(*map(tf.constant, arrays))
+    # `detect` decodes with TensorFlow's own exponential.
+    assert_same(found, function(*arrays), tf.Tensor, 1e-6 * name.startswith("detect"))
 
 
 def test_modules_may_come_and_go_while_torch_compiles(monkeypatch):

@@ -64,8 +64,11 @@ def by_kernels(assigner, batch, predictions=None):
     return assigner(*batch[:2], *given, ignore_regions=batch.regions, valid_size=batch.sizes)
 
 
-def by_queries(_, batch, predicted, scores, check=True, **settings):
-    assigner = gpubox.HungarianAssigner(backend="portable", check=check, **settings)
+def portable_matcher(**settings):
+    return partial(by_queries, gpubox.HungarianAssigner(backend="portable", **settings))
+
+
+def by_queries(assigner, _, batch, predicted, scores):
     return assigner(*batch[:2], predicted, scores)
 
 
@@ -166,7 +169,7 @@ def test_proposals(way):
 @given(problem=st.booleans().flatmap(problems))
 def test_the_static_solver_finds_the_cheapest_pairs(problem):
     settings, boxes, labels, *predictions = problem
-    found = by_queries(PLAIN, Batch(boxes, labels, None, None), *predictions, False, **settings)
+    found = portable_matcher(check=False, **settings)(PLAIN, Batch(boxes, labels), *predictions)
     assert_cheapest(found, boxes, labels, *predictions, **settings)
 
 
@@ -188,7 +191,7 @@ def query_batch(seed, rows, queries):
     ids=["more queries", "more boxes"],
 )
 def test_hungarian_matching_equals_scipy(way, rows, queries, settings):
-    run = runner(way, partial(by_queries, from_logits=True, **settings), free_axes=2)
+    run = runner(way, portable_matcher(from_logits=True, **settings), free_axes=2)
     assigner = gpubox.HungarianAssigner(from_logits=True, check=False, **settings)
     for seed in range(1 if way == "tensorflow" else 4):
         batch, *predictions = query_batch(seed, rows, queries)
@@ -200,7 +203,7 @@ def case(name):
     if name != "Hungarian":
         return partial(by_anchors, ASSIGNERS[name]), hard_batch(name, 0, 8)
     batch, predicted, logits = query_batch(0, 8, 20)
-    return partial(by_queries, from_logits=True, groups=2), (batch, predicted[0], logits[0])
+    return portable_matcher(from_logits=True, groups=2), (batch, predicted[0], logits[0])
 
 
 each_kind = pytest.mark.parametrize("name", ["max-IoU", "task-aligned", "Hungarian"])

@@ -37,7 +37,8 @@ def test_dataset_map(backend, in_graph, on_host, batch):
     first, second = dataset
     for targets in first, second:
         assert isinstance(targets, gpubox.Targets)
-        assert_same(targets, assigner(on_host(BOXES), on_host(LABELS)), tf.Tensor)
+        expected = assigner(on_host(BOXES), on_host(LABELS))
+        assert_same(targets, expected, tf.Tensor, 1e-6 * (backend == "portable"))
 
 
 @pytest.mark.parametrize("name", ["assign", "assign_one", "regions", "ssd_encode"])

@@ -1,6 +1,5 @@
-"""Box arithmetic and mining under each compiler, and what the other calls say there."""
+"""Calls in each compiler's own ops, box arithmetic and mining above all."""
 
-import itertools
 from unittest import mock
 
 import jax
@@ -175,19 +174,32 @@ def test_an_unknown_last_axis_is_checked_when_the_graph_runs():
         unknown_sizes(gpubox.flip_boxes, np.ones((2, 5), "f4"))
 
 
-@pytest.mark.parametrize("name", ["flip", "assign.decode", "iou", "mining"])
+@pytest.mark.parametrize("name", ["flip", "assign.decode", "iou"])
 def test_an_unknown_rank_is_explained(name):
     function, *arrays = CALLS[name]
     with pytest.raises(ValueError, match=r"tf\.ensure_shape"):
         graph(function, *arrays, input_signature=[tf.TensorSpec(None, x.dtype) for x in arrays])
 
 
-@pytest.mark.parametrize(
-    ("trace", "name"), [(jit, "nms"), *itertools.product([xla, torch_vmap], NEED_VALUES)]
-)
-def test_what_cannot_be_traced_says_what_to_do(trace, name):
-    with pytest.raises(TypeError, match=r"outside the compiled function|with Dataset\.map"):
-        trace(*NEED_VALUES[name])
+def test_the_kernels_take_an_unknown_rank():
+    function, *arrays = CALLS["mining"]
+    found = graph(function, *arrays, input_signature=[tf.TensorSpec(None, x.dtype) for x in arrays])
+    assert_same(found, function(*arrays), tf.Tensor)
+
+
+@pytest.mark.parametrize("trace", [xla, jit_without_kernels, torch_vmap])
+@pytest.mark.parametrize("name", [name for name in NEED_VALUES if name != "nms"])
+def test_where_no_kernel_can_be_called(trace, name):
+    function, *arrays = NEED_VALUES[name]
+    found = trace(lambda *own: function(*own)[1], *arrays)
+    assert_same(found, function(*arrays)[1], KINDS[trace], 1e-5)
+
+
+def test_a_length_that_depends_on_values_is_refused():
+    with pytest.raises(TypeError, match="outside the compiled function"):
+        jit(*NEED_VALUES["nms"])
+    with pytest.raises(RuntimeError, match="dynamic shape"):
+        torch_vmap(*NEED_VALUES["nms"])
 
 
 @pytest.mark.parametrize("trace", [graph, xla, jit])

@@ -95,6 +95,6 @@ def test_detr(family):
         outputs = model(torch.rand(2, 3, *SHAPE))
         predicted = box_convert(outputs.pred_boxes, "cxcywh", "xyxy")
         assert assign(BOXES, None, predicted, outputs.logits).quality.isfinite().all()
-        if not step and family != "Detr":  # DETR's own start as one box, of no format.
+        if not step and family in ("RTDetr", "DFine"):  # The others start as one box, of no format.
             with pytest.raises(ValueError, match="cx, cy, w, h"):
                 assign(BOXES, None, outputs.pred_boxes, outputs.logits)

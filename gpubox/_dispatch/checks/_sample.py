@@ -26,7 +26,7 @@ def sample_of(sets: int, count: int, points: SampledLevel | None) -> Sample:
     """For `sets` of `count` predictions each, which may be those of `points`."""
     if points is None:
         far = _spread(sets * count)
-        near = np.roll(far, len(far) // 2)
+        near = np.roll(far, (len(far) + 2) // 3)  # By half, each pair would vote twice.
         return Sample(
             np.stack([near, far]),
             np.zeros((2, len(far)), np.float32),
