@@ -267,7 +267,7 @@ def test_memory_does_not_grow_with_boxes_times_anchors(name):
             partial(by_anchors, gpubox.TaskAlignedAssigner(points)),
             Predictions(*predictions, None),
         ),
-        "Hungarian": (by_queries, *predictions),
+        "Hungarian": (portable_matcher(), *predictions),
     }[name]
     lowered = jax.jit(partial(function, library_of(jax.numpy.zeros(0)))).lower(batch, *rest)
     assert lowered.compile().memory_analysis().temp_size_in_bytes < images * rows * len(points) / 10

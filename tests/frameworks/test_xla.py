@@ -35,7 +35,9 @@ CALLS = {
         for name, rule in RULES.items()
     },
     "Hungarian": gpubox.HungarianAssigner(),
-    "proposals": lambda b, n, p, s: gpubox.match_proposals(b + 0.01, b, n),
+    "proposals": lambda b, n, p, s: gpubox.match_proposals(
+        gpubox.box_convert(abs(p) / 2, "xywh", "xyxy"), b, n
+    ),
     "detect": lambda b, n, p, s: gpubox.detect(p, s, background=False, max_detections=20),
     "nms": lambda b, n, p, s: gpubox.nms(b[0], s[0, :5, 0], 0.1),
     "sampling": lambda b, n, p, s: gpubox.sample_balanced(n - 2, 3, seed=n[0, 0]),
